@@ -1,0 +1,71 @@
+// What the threads of a block share. A block serves one lane, one step at a time: a few threads
+// wait for the step's messages and describe its work here, all threads move the data, and the
+// first few signal.
+#pragma once
+
+#include "layout.h"
+
+namespace tutti {
+
+constexpr int MaxPorts = 6 * MaxRanks;
+constexpr int MaxTasks = 2 * MaxRanks;
+constexpr u32 BounceBytes = 2048;
+
+// The slot of one message. With LL, its lines must carry these two flags.
+struct alignas(16) Port {
+  char* slot;
+  u32 firstFlag, secondFlag;
+};
+
+// One operation on one slice. Its sources, then its sends, are consecutive ports; the port of the
+// local source is unused.
+struct alignas(16) Task {
+  const char* input;  // the local source
+  char* output;       // the local destination, or null
+  u32 bytes;
+  u8 firstPort, sources, sends, localSource;
+  u8 unitShift;  // a warp takes 1 << unitShift bytes at a time
+  Protocol protocol;
+  bool isRagged;  // the local buffers cannot be accessed in whole, aligned packs
+  bool isReduction;
+  u8 divisor;  // for integer averages, else 0
+  u16 units;
+};
+
+// The arithmetic of the current call.
+struct alignas(4) Arithmetic {
+  Type type;
+  Fold fold;
+  bool isScaled;
+};
+
+// How long a thread has waited for a peer.
+struct Stall {
+  u64 since, reported, departures;
+};
+
+// How far a queue of sends or receives has got.
+struct Cursor {
+  u64 position;
+  u32 transfer, idleTurns;
+  bool isStarted;
+  Stall stall;
+};
+
+struct Block {
+  Lane lane;
+  State* state;
+  volatile u32 isAborted;
+  Arithmetic arithmetic;
+  Task tasks[MaxTasks];
+  Port ports[MaxPorts];
+  u64 scales[MaxPorts];
+  u8 portPeers[MaxPorts];
+  Cursor cursors[MaxTasks];
+  alignas(16) char batch[InlineBytes];
+  alignas(16) char bounce[MaxThreads / port::WarpSize][BounceBytes];
+};
+
+TUTTI_INLINE Block& block() { return port::shared<Block>(); }
+
+}  // namespace tutti

@@ -1,0 +1,121 @@
+// Runs one call's program on one lane. The lane takes every call.lanes-th slice of each chunk. In
+// each tick it runs all the steps; an operation with lag k works on the slice begun k ticks ago.
+#pragma once
+
+#include "move.h"
+
+namespace tutti {
+
+// The place of the current tick.
+struct Tick {
+  u64 position;    // of the newest slice within its chunk
+  u32 activeLags;  // bit k: a slice was begun k ticks ago
+};
+
+TUTTI_INLINE bool isScaled(const Call& call) { return call.scaling != Unscaled && call.scaling != Divided; }
+
+TUTTI_INLINE u64 ownScale(const Call& call) {
+  if (call.scaling == ByFactor) return call.scalar;
+  return scaleAt(call.type, reinterpret_cast<const u8*>(
+                                call.scaling == ByElement ? reinterpret_cast<uintptr_t>(&call.scalar) : call.scalar));
+}
+
+TUTTI_INLINE void describeTask(const Launch& launch, const Call& call, Op op, Tick tick, Task& shared) {
+  u32 lag = op.flags >> Op::LagShift;
+  u64 position = tick.position - u64{lag * call.lanes} * call.sliceBytes;
+  int64_t inChunk = call.chunkBytes - position;
+  int64_t inBuffer = call.bytes - op.extentChunk * call.chunkBytes - position;
+  int64_t left = inChunk < inBuffer ? inChunk : inBuffer;
+
+  Task task;
+  task.bytes = !(tick.activeLags >> lag & 1) || left < 0 ? 0 : left < call.sliceBytes ? left : call.sliceBytes;
+  task.input = (op.flags & Op::ReadsOutput ? call.output : call.input) + op.sourceChunk * call.chunkBytes + position;
+  task.output = op.flags & Op::WritesOutput ? call.output + op.outputChunk * call.chunkBytes + position : nullptr;
+  task.firstPort = op.firstPort;
+  task.sources = op.sources;
+  task.sends = op.sends;
+  task.localSource = op.localSource;
+  task.protocol = call.protocol;
+  task.isReduction = op.sources > 1 || (call.isLocal && isScaled(call));
+  task.divisor = call.scaling == Divided && op.flags & Op::Final ? launch.ranks : 0;
+  cutIntoUnits(task, call.isMisaligned);
+  shared = task;
+  block().arithmetic = {call.type, call.fold, isScaled(call)};
+  if (isScaled(call) && op.localSource != NoSource) {
+    block().scales[op.firstPort + op.localSource] = op.flags & Op::ReadsOutput ? unitScale(call.type) : ownScale(call);
+  }
+}
+
+// A rank's scale travels with its Simple messages, so that the rank which sums them rounds once.
+// LL serves only scales that are the same on every rank.
+TUTTI_INLINE void shareScale(const Call& call, const Message& message, Link link) {
+  if (message.isSend) {
+    if (call.protocol == Simple) port::storeRelaxed(&message.ready(message.outbox())->scale, ownScale(call));
+  } else if (!link.isRaw) {
+    block().scales[link.port] = unitScale(call.type);
+  } else {
+    block().scales[link.port] =
+        call.protocol == LL ? call.scalar : port::loadRelaxed(&message.ready(message.inbox())->scale);
+  }
+}
+
+TUTTI_INLINE u32 countLags(u32 lags) { return (lags & 1) + (lags >> 1 & 1) + (lags >> 2 & 1) + (lags >> 3); }
+
+// The first threads take a link each, and the last ones an operation.
+TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* program, Step step, Tick tick,
+                          u32 number) {
+  u32 me = port::thread(), fromEnd = port::threads() - 1 - me;
+  if (fromEnd < step.ops) {
+    describeTask(launch, call, reinterpret_cast<const Op*>(program + step.opsAt)[fromEnd], tick,
+                 block().tasks[fromEnd]);
+  }
+  Signal signal;
+  u32* counter = nullptr;
+  u32 counted = 0;
+  if (me < step.links) {
+    Link link = reinterpret_cast<const Link*>(program + step.linksAt)[me];
+    if (tick.activeLags >> link.lag & 1) {
+      Message message{link.peer, u32{CollectiveClasses} + call.protocol,   call.protocol, link.isSend != 0,
+                      0,         numberedSignature(call.signature, number)};
+      message.number = message.counter() + countLags(link.earlierLags & tick.activeLags);
+      bool isLast = (link.laterLags & tick.activeLags) == 0;
+      if ((call.protocol == LL && !message.isSend) || await(message)) {
+        signal = message.open(link.port, launch.shapes[message.fifoClass], isLast);
+        if (isScaled(call)) shareScale(call, message, link);
+      }
+      if (isLast) counter = &message.counter();
+      counted = message.number + 1;
+    }
+  }
+  if (port::barrierAny(block().isAborted)) return false;
+  if (counter != nullptr) *counter = counted;
+  return finishStep(step.ops, signal);
+}
+
+// Counts the call, and tells every rank what it is. They read the note only if they stall.
+TUTTI_INLINE void postNote(const Launch& launch, const Call& call, u32 number) {
+  u32 peer = port::thread() - 2 * MaxRanks;
+  if (peer == launch.rank) block().lane.calls = number;
+  if (port::block() != 0 || peer >= launch.ranks) return;
+  Note* notes =
+      peer == launch.rank ? launch.state->calls : reinterpret_cast<Header*>(block().lane.peers[peer].outbox)->calls;
+  port::storeRelaxed(notes + number % NoteDepth, makeNote(number, call.what, call.count));
+}
+
+// `number` counts the calls that this lane has served, this one included.
+TUTTI_INLINE bool runCall(const Launch& launch, const char* batch, const Call& call, u32 number) {
+  if (!call.isLocal) postNote(launch, call, number);
+  const char* program = batch + call.programAt;
+  Tick tick{u64{port::block()} * call.sliceBytes, 1};
+  do {
+    TUTTI_ROLLED
+    for (u32 step = 0; step < call.steps; step++) {
+      if (!runStep(launch, call, program, reinterpret_cast<const Step*>(program)[step], tick, number)) return false;
+    }
+    tick.position += u64{call.lanes} * call.sliceBytes;
+    tick.activeLags = (tick.activeLags << 1 | (tick.position < call.chunkBytes)) & call.lags;
+  } while (tick.activeLags != 0);
+  return true;
+}
+
+}  // namespace tutti

@@ -1,0 +1,92 @@
+// Runs a batch's sends and receives on one lane. Each peer and direction has a queue, and a thread
+// to mind it. Every turn moves one slice of each queue that is ready, so none holds up another.
+#pragma once
+
+#include "move.h"
+
+namespace tutti {
+
+// Moves a cursor to the first transfer from `index` on that uses this lane.
+TUTTI_INLINE void seekTransfer(Cursor& cursor, const Transfer* transfers, Queue queue, u32 index) {
+  while (index < queue.transfers && port::block() >= transfers[index].lanes) index++;
+  cursor.transfer = index;
+  cursor.isStarted = false;
+}
+
+// Numbers a transfer. The first lane also notes its size, for a receiver that stalls.
+TUTTI_INLINE void startTransfer(Cursor& cursor, const Transfer& transfer, Queue queue) {
+  Peer& link = block().lane.peers[queue.peer];
+  u32 number = queue.isSend ? ++link.sends : ++link.receives;
+  cursor = {u64{port::block()} * transfer.sliceBytes, cursor.transfer, 0, true, {}};
+  if (port::block() != 0) return;
+  Note* notes = queue.isSend ? reinterpret_cast<Header*>(link.outbox)->sends : block().state->receives[queue.peer];
+  port::storeRelaxed(notes + number % NoteDepth, makeNote(number, transfer.what, transfer.bytes));
+}
+
+TUTTI_OUTLINE void persistInQueue(Cursor& cursor, u32 peer) { persist(cursor.stall, peer); }
+
+// Describes the queue's next slice as a task, if its slot is ready.
+TUTTI_INLINE Signal offerSlice(const Launch& launch, const Transfer* transfers, Queue queue) {
+  u32 me = port::thread();
+  Cursor& cursor = block().cursors[me];
+  const Transfer& transfer = transfers[cursor.transfer];
+  if (!cursor.isStarted) startTransfer(cursor, transfer, queue);
+  const Peer& link = block().lane.peers[queue.peer];
+  Message message{queue.peer,
+                  u32{ExchangeClasses} + transfer.protocol,
+                  transfer.protocol,
+                  queue.isSend != 0,
+                  0,
+                  numberedSignature(transfer.signature, queue.isSend ? link.sends : link.receives)};
+  message.number = message.counter();
+  Shape shape = launch.shapes[message.fifoClass];
+
+  // Once the first line of an LL message is here, its sender needs nobody to write the rest.
+  Port slot = message.port(shape);
+  bool isLLReceive = transfer.protocol == LL && !message.isSend;
+  if (!(isLLReceive ? carriesFlags(port::loadRelaxed(LLWire::line(slot, 0)), slot) : message.poll())) {
+    if (++cursor.idleTurns >= EagerPolls) persistInQueue(cursor, queue.peer);
+    port::pause();
+    return {};
+  }
+  cursor.idleTurns = 0;
+  cursor.stall.since = 0;
+  message.counter()++;
+
+  u64 left = transfer.bytes - cursor.position;
+  Task task{};
+  task.input = transfer.buffer + cursor.position;
+  task.output = message.isSend ? nullptr : transfer.buffer + cursor.position;
+  task.bytes = left < transfer.sliceBytes ? left : transfer.sliceBytes;
+  task.firstPort = 2 * me;
+  task.sources = 1;
+  task.sends = message.isSend;
+  task.localSource = message.isSend ? 0 : NoSource;
+  task.protocol = transfer.protocol;
+  cutIntoUnits(task, reinterpret_cast<uintptr_t>(transfer.buffer) % 16 != 0);
+  block().tasks[me] = task;
+
+  cursor.position += u64{transfer.lanes} * transfer.sliceBytes;
+  if (cursor.position >= transfer.bytes) seekTransfer(cursor, transfers, queue, cursor.transfer + 1);
+  return message.open(task.firstPort + task.sends, shape, true);
+}
+
+TUTTI_INLINE bool runExchange(const Launch& launch, const char* batch) {
+  u32 me = port::thread();
+  const Queue* queues = reinterpret_cast<const Queue*>(batch + launch.queuesAt);
+  auto transfers = [&] { return reinterpret_cast<const Transfer*>(batch + queues[me].transfersAt); };
+  if (me < launch.queues) seekTransfer(block().cursors[me], transfers(), queues[me], 0);
+  for (;;) {
+    Signal signal;
+    bool isPending = false;
+    if (me < launch.queues) {
+      block().tasks[me].units = 0;
+      isPending = block().cursors[me].transfer < queues[me].transfers;
+      if (isPending) signal = offerSlice(launch, transfers(), queues[me]);
+    }
+    if (!port::barrierAny(isPending)) return true;
+    if (!finishStep(launch.queues, signal)) return false;
+  }
+}
+
+}  // namespace tutti

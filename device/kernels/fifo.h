@@ -1,0 +1,105 @@
+// One message on one FIFO: where it lies, when it may be touched, and how it is signalled.
+// transport/fifo describes the protocols.
+#pragma once
+
+#include "stall.h"
+
+namespace tutti {
+
+// An LL flag holds the low 15 bits of the message's number. Slots are wiped twice as often as
+// those wrap, so that an old line never passes for a new one.
+constexpr u32 LLWipePeriod = 1 << 14;
+
+TUTTI_INLINE u32 depthOf(Protocol protocol) { return protocol == LL ? LLDepth : SimpleDepth; }
+
+// Makes a call's signature unique among the calls that a lane has served.
+TUTTI_INLINE u32 numberedSignature(u32 signature, u32 number) { return signature + number * 0x9e3779b1u; }
+
+TUTTI_INLINE bool carriesFlags(Pair line, const Port& port) {
+  return static_cast<u32>(line.first >> 32) == port.firstFlag && static_cast<u32>(line.second >> 32) == port.secondFlag;
+}
+
+// A store to a peer that a thread owes once the step's data has moved.
+struct Signal {
+  u64* at = nullptr;
+  u64 value = 0;
+  bool isRelease = false;
+
+  // Call after the barrier that ends the step: the release then covers every thread's stores. A
+  // credit needs no release, since the loads from its slot have all delivered their values.
+  TUTTI_INLINE void send() const {
+    if (at == nullptr) return;
+    if (isRelease) {
+      port::storeRelease(at, value);
+    } else {
+      port::storeRelaxed(at, value);
+    }
+  }
+};
+
+struct Message {
+  u32 peer, fifoClass;
+  Protocol protocol;
+  bool isSend;
+  u32 number, signature;
+
+  TUTTI_INLINE Peer& link() const { return block().lane.peers[peer]; }
+  TUTTI_INLINE Header* inbox() const { return reinterpret_cast<Header*>(link().inbox); }
+  TUTTI_INLINE Header* outbox() const { return reinterpret_cast<Header*>(link().outbox); }
+  TUTTI_INLINE u32& counter() const { return isSend ? link().sent[fifoClass] : link().received[fifoClass]; }
+  TUTTI_INLINE Ready* ready(Header* header) const { return &header->ready[fifoClass][number % SimpleDepth]; }
+  TUTTI_INLINE u64 flag() const { return u64{number + 1} << 32 | signature; }
+
+  TUTTI_INLINE Port port(Shape shape) const {
+    char* box = isSend ? link().outbox : link().inbox;
+    u32 sequence = (number | 0x8000) << 16;
+    return {box + (shape.offset + (number & (depthOf(protocol) - 1)) * shape.slotBytes),
+            sequence | (signature & 0xffff), sequence | signature >> 16};
+  }
+
+  // Whether a send has a free slot, or a Simple message has arrived.
+  TUTTI_INLINE bool poll() const {
+    if (!isSend) return port::loadAcquire(&ready(inbox())->flag) == flag();
+    u32& credit = link().credit[fifoClass];
+    if (static_cast<int32_t>(number - credit) < static_cast<int32_t>(depthOf(protocol))) return true;
+    credit = port::loadRelaxed(&inbox()->consumed[fifoClass]);
+    return static_cast<int32_t>(number - credit) < static_cast<int32_t>(depthOf(protocol));
+  }
+
+  // Call once the slot is this rank's to touch, and before the barrier that starts the step.
+  TUTTI_INLINE Signal open(u32 portIndex, Shape shape, bool isLast) const;
+};
+
+TUTTI_OUTLINE void wipe(char* slot, u32 bytes) {
+  TUTTI_ROLLED
+  for (u32 at = 0; at < bytes; at += sizeof(Pair)) port::storeRelaxed(reinterpret_cast<Pair*>(slot + at), {0, 0});
+  port::fence();
+}
+
+TUTTI_INLINE Signal Message::open(u32 portIndex, Shape shape, bool isLast) const {
+  Port opened = port(shape);
+  block().ports[portIndex] = opened;
+  block().portPeers[portIndex] = peer;
+  if (!isSend) return {isLast ? &outbox()->consumed[fifoClass] : nullptr, number + 1, false};
+  if (protocol == Simple) return {&ready(outbox())->flag, flag(), true};
+  if (number % LLWipePeriod >= LLWipePeriod - LLDepth) wipe(opened.slot, shape.slotBytes);
+  return {};
+}
+
+TUTTI_OUTLINE bool awaitStalled(Message message) {
+  for (Stall stall{}; !message.poll(); port::pause()) {
+    if (!persist(stall, message.peer)) return false;
+  }
+  return true;
+}
+
+// Waits until message.poll() holds, or returns false once the communicator is aborted.
+TUTTI_INLINE bool await(const Message& message) {
+  TUTTI_ROLLED
+  for (u32 polls = 0; !message.poll(); port::pause()) {
+    if (++polls == EagerPolls) return awaitStalled(message);
+  }
+  return true;
+}
+
+}  // namespace tutti

@@ -1,0 +1,158 @@
+// Memory that the kernels share with Go. The Go twins, which carry the field comments, are in
+// transport/fifo, core/status, device/program and device/gpu; a test compares the two sides.
+#pragma once
+
+#include "port.h"
+
+namespace tutti {
+
+constexpr int MaxRanks = 32;
+constexpr int MaxThreads = 512;
+constexpr int BlocksPerMultiprocessor = 1;
+
+// transport/fifo
+
+enum Protocol : u8 { LL, Simple, Protocols };
+
+// A FIFO's class is the first class of its traffic plus its protocol.
+constexpr int CollectiveClasses = 0;
+constexpr int ExchangeClasses = Protocols;
+constexpr int Classes = 2 * Protocols;
+
+constexpr u32 SimpleDepth = 4;
+constexpr u32 LLDepth = 8;
+constexpr u32 NoteDepth = 32;
+
+using Note = Pair;
+
+struct Ready {
+  u64 flag, scale;
+};
+
+struct Header {
+  u64 consumed[Classes];
+  Ready ready[Classes][SimpleDepth];
+  Note calls[NoteDepth];
+  Note sends[NoteDepth];
+};
+
+struct Shape {
+  u32 offset, slotBytes;
+};
+
+struct alignas(16) Peer {
+  char* inbox;
+  char* outbox;
+  u32 sent[Classes];
+  u32 received[Classes];
+  u32 credit[Classes];
+  u32 sends, receives;
+};
+
+// core/status
+
+enum Command : u64 { Proceed, Release, Trap };
+
+struct Mismatch {
+  Note mine, theirs;
+};
+
+struct Status {
+  u64 command;
+  u64 departures;
+  u64 waits[MaxRanks];
+  Mismatch mismatches[MaxRanks];
+};
+
+// device/program
+
+constexpr u8 NoSource = 0xff;
+
+struct alignas(8) Op {
+  enum Flag : u8 { ReadsOutput = 1, WritesOutput = 2, Final = 4 };
+  static constexpr int LagShift = 4;
+
+  u8 firstPort, sources, sends, localSource;
+  u8 flags, sourceChunk, outputChunk, extentChunk;
+};
+
+struct alignas(8) Link {
+  u8 peer, port, isSend, isRaw;
+  u8 lag, earlierLags, laterLags;
+};
+
+struct alignas(8) Step {
+  u16 opsAt, linksAt;
+  u8 ops, links;
+};
+
+// device/gpu
+
+enum Type : u8 { Int8, Uint8, Int32, Uint32, Int64, Uint64, Float16, Float32, Float64, Bfloat16, E4m3, E5m2 };
+enum Fold : u8 { Sum, Prod, Max, Min };
+enum Scaling : u8 { Unscaled, ByFactor, ByElement, ByElementAt, Divided };
+
+struct alignas(16) Call {
+  char* input;
+  char* output;
+  u64 bytes, chunkBytes;
+  u64 scalar, count;
+  u32 what, signature, sliceBytes, programAt;
+  u16 lanes;
+  u8 steps, lags;
+  Protocol protocol;
+  Type type;
+  Fold fold;
+  Scaling scaling;
+  u8 isLocal, isMisaligned;
+};
+
+struct alignas(16) Transfer {
+  char* buffer;
+  u64 bytes;
+  u32 what, signature, sliceBytes;
+  u16 lanes;
+  Protocol protocol;
+};
+
+struct alignas(8) Queue {
+  u32 transfersAt;
+  u16 transfers;
+  u8 peer, isSend;
+};
+
+struct alignas(16) Lane {
+  u32 calls;
+  Peer peers[MaxRanks];
+};
+
+constexpr u32 TableBytes = 1 << 20;
+
+struct State {
+  u32 finishedBlocks, isAborted;
+  Status* status;
+  Note calls[NoteDepth];
+  Note receives[MaxRanks][NoteDepth];
+  alignas(16) char table[TableBytes];
+  Lane lanes[1];
+};
+
+constexpr u32 InlineBytes = 960;
+
+struct Launch {
+  State* state;
+  Shape shapes[Classes];
+  u32 batchBytes, calls, queuesAt;
+  u8 queues, rank, ranks, isCounted;
+  alignas(16) char batch[InlineBytes];
+};
+
+constexpr u32 UploadBytes = 4064;
+
+struct Upload {
+  char* to;
+  u32 bytes;
+  alignas(16) char data[UploadBytes];
+};
+
+}  // namespace tutti
