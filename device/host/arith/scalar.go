@@ -72,7 +72,7 @@ func widenAll[A number, Code uint8 | uint16](values []A, codes []Code, format *m
 
 func scale[A number](values []A, factor A) {
 	for i, x := range values {
-		values[i] = A(x * factor) // The conversion forbids fusing this with the addition.
+		values[i] = A(x * factor) //nolint:unconvert // The conversion forbids a fused multiply-add.
 	}
 }
 
