@@ -3,6 +3,9 @@ package coll
 
 import "fmt"
 
+// MaxRanks is the size of the largest communicator.
+const MaxRanks = 32
+
 // Kind is a call that moves data.
 type Kind uint8
 

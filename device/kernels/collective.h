@@ -37,6 +37,8 @@ TUTTI_INLINE void describeTask(const Launch& launch, const Call& call, Op op, Ti
   task.localSource = op.localSource;
   task.protocol = call.protocol;
   task.isReduction = op.sources > 1 || (call.isLocal && isScaled(call));
+  if (task.output == task.input && op.localSource != NoSource && !task.isReduction) task.output = nullptr;
+  if (task.output == nullptr && task.sends == 0) task.bytes = 0;
   task.divisor = call.scaling == Divided && op.flags & Op::Final ? launch.ranks : 0;
   cutIntoUnits(task, call.isMisaligned);
   shared = task;
@@ -59,25 +61,29 @@ TUTTI_INLINE void shareScale(const Call& call, const Message& message, Link link
   }
 }
 
-TUTTI_INLINE u32 countLags(u32 lags) { return (lags & 1) + (lags >> 1 & 1) + (lags >> 2 & 1) + (lags >> 3); }
+// The messages of a step that go before a link's in this tick: the sum of the active lags' counts.
+TUTTI_INLINE u32 messagesBefore(Link link, Tick tick) {
+  u32 activeCounts = (tick.activeLags * 0x249 & 0x1111) * 15;
+  return (link.earlier & activeCounts) * 0x1111 >> 12 & 15;
+}
 
 // The first threads take a link each, and the last ones an operation.
-TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* program, Step step, Tick tick,
+TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* code, Step step, Tick tick,
                           u32 number) {
   u32 me = port::thread(), fromEnd = port::threads() - 1 - me;
   if (fromEnd < step.ops) {
-    describeTask(launch, call, reinterpret_cast<const Op*>(program + step.opsAt)[fromEnd], tick,
+    describeTask(launch, call, reinterpret_cast<const Op*>(code + step.opsAt)[fromEnd], tick,
                  block().tasks[fromEnd]);
   }
   Signal signal;
   u32* counter = nullptr;
   u32 counted = 0;
   if (me < step.links) {
-    Link link = reinterpret_cast<const Link*>(program + step.linksAt)[me];
+    Link link = reinterpret_cast<const Link*>(code + step.linksAt)[me];
     if (tick.activeLags >> link.lag & 1) {
       Message message{link.peer, u32{CollectiveClasses} + call.protocol,   call.protocol, link.isSend != 0,
                       0,         numberedSignature(call.signature, number)};
-      message.number = message.counter() + countLags(link.earlierLags & tick.activeLags);
+      message.number = message.counter() + messagesBefore(link, tick);
       bool isLast = (link.laterLags & tick.activeLags) == 0;
       if ((call.protocol == LL && !message.isSend) || await(message)) {
         signal = message.open(link.port, launch.shapes[message.fifoClass], isLast);
@@ -105,15 +111,16 @@ TUTTI_INLINE void postNote(const Launch& launch, const Call& call, u32 number) {
 // `number` counts the calls that this lane has served, this one included.
 TUTTI_INLINE bool runCall(const Launch& launch, const char* batch, const Call& call, u32 number) {
   if (!call.isLocal) postNote(launch, call, number);
-  const char* program = batch + call.programAt;
+  const char* code = batch + call.codeAt;
+  Entry entry = reinterpret_cast<const Entry*>(code)[call.programs == 1 ? 0 : port::block() % call.programs];
   Tick tick{u64{port::block()} * call.sliceBytes, 1};
   do {
     TUTTI_ROLLED
-    for (u32 step = 0; step < call.steps; step++) {
-      if (!runStep(launch, call, program, reinterpret_cast<const Step*>(program)[step], tick, number)) return false;
+    for (u32 step = 0; step < entry.steps; step++) {
+      if (!runStep(launch, call, code, reinterpret_cast<const Step*>(code + entry.stepsAt)[step], tick, number)) return false;
     }
     tick.position += u64{call.lanes} * call.sliceBytes;
-    tick.activeLags = (tick.activeLags << 1 | (tick.position < call.chunkBytes)) & call.lags;
+    tick.activeLags = (tick.activeLags << 1 | (tick.position < call.chunkBytes)) & ((2 << entry.maxLag) - 1);
   } while (tick.activeLags != 0);
   return true;
 }

@@ -51,7 +51,7 @@ struct Message {
   TUTTI_INLINE u64 flag() const { return u64{number + 1} << 32 | signature; }
 
   TUTTI_INLINE Port port(Shape shape) const {
-    char* box = isSend ? link().outbox : link().inbox;
+    char* box = isSend != (protocol == Simple && link().pulls) ? link().outbox : link().inbox;
     u32 sequence = (number | 0x8000) << 16;
     return {box + (shape.offset + (number & (depthOf(protocol) - 1)) * shape.slotBytes),
             sequence | (signature & 0xffff), sequence | signature >> 16};

@@ -46,7 +46,7 @@ struct alignas(16) Peer {
   u32 sent[Classes];
   u32 received[Classes];
   u32 credit[Classes];
-  u32 sends, receives;
+  u32 sends, receives, pulls;
 };
 
 // core/status
@@ -78,7 +78,13 @@ struct alignas(8) Op {
 
 struct alignas(8) Link {
   u8 peer, port, isSend, isRaw;
-  u8 lag, earlierLags, laterLags;
+  u8 lag, laterLags;
+  u16 earlier;
+};
+
+struct alignas(4) Entry {
+  u16 stepsAt;
+  u8 steps, maxLag;
 };
 
 struct alignas(8) Step {
@@ -97,9 +103,9 @@ struct alignas(16) Call {
   char* output;
   u64 bytes, chunkBytes;
   u64 scalar, count;
-  u32 what, signature, sliceBytes, programAt;
+  u32 what, signature, sliceBytes, codeAt;
   u16 lanes;
-  u8 steps, lags;
+  u8 programs;
   Protocol protocol;
   Type type;
   Fold fold;

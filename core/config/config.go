@@ -1,0 +1,96 @@
+// Package config reads the settings, all of which are in one table.
+package config
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"tutti/core/diag"
+	"tutti/core/fault"
+)
+
+// Settings holds the value of each setting. The table says what they mean.
+type Settings struct {
+	Device    string
+	Timeout   time.Duration
+	Invariant bool
+
+	Log diag.Options
+
+	Blocking      Switch
+	CheckPointers bool
+	GraphMixing   bool
+
+	Algorithms, Protocols Selection
+	MinBlocks, MaxBlocks  int
+	DisableP2P            bool
+	DisableSHM            bool
+
+	// StreamQueues is the number of streams that the CUDA driver keeps independent.
+	StreamQueues int
+
+	// Used holds NAME=VALUE for each setting that was read, and Ignored for each NCCL_, RCCL_, MSCCL_
+	// or TUTTI_ variable that is not in the table.
+	Used, Ignored []string
+	// Warnings describes the values and files that could not be read, and that NCCL also passes over.
+	Warnings []string
+}
+
+// Switch is a flag that may be left to the program.
+type Switch struct{ IsSet, IsOn bool }
+
+// Environment is the process's environment as C code sees it, which Go's copy is not.
+type Environment interface {
+	// Variables returns NAME=VALUE for each variable.
+	Variables() []string
+	// SetDefault sets a variable that has no value yet.
+	SetDefault(name, value string)
+}
+
+// Load reads the environment and the conf files. What the files add goes into the environment too,
+// where clients and plugins expect it. On an error, the settings that could be read are still returned.
+func Load(environment Environment) (*Settings, error) {
+	s := &Settings{
+		Log:         diag.Options{Subsystems: diag.Init | diag.Env},
+		GraphMixing: true, Algorithms: everything(), Protocols: everything(), StreamQueues: 8,
+	}
+	values := map[string]string{}
+	for _, variable := range environment.Variables() {
+		name, value, _ := strings.Cut(variable, "=")
+		values[name] = value
+	}
+	for _, path := range confFiles(values) {
+		s.readConfFile(path, path == values["NCCL_CONF_FILE"], func(name, value string) {
+			if _, isSet := values[name]; !isSet {
+				values[name] = value
+				environment.SetDefault(name, value)
+			}
+		})
+	}
+
+	var failures []error
+	for _, setting := range Table {
+		value := strings.TrimSpace(values[setting.Name])
+		delete(values, setting.Name)
+		if value == "" {
+			continue
+		}
+		switch err := setting.read(s, value); {
+		case err == nil:
+			s.Used = append(s.Used, setting.Name+"="+value)
+		case setting.isStrict:
+			failures = append(failures, fault.InvalidUsage.Errorf("%s=%q: %v", setting.Name, value, err))
+		default:
+			s.warn("%s=%q is ignored: %v", setting.Name, value, err)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if prefix, _, _ := strings.Cut(name, "_"); slices.Contains([]string{"NCCL", "RCCL", "MSCCL", "TUTTI"}, prefix) {
+			s.Ignored = append(s.Ignored, name+"="+values[name])
+		}
+	}
+	return s, errors.Join(failures...)
+}

@@ -1,0 +1,157 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"tutti/core/diag"
+)
+
+// Setting is one variable that has an effect.
+type Setting struct {
+	Name, Help string
+	// isStrict makes a value that cannot be read fail init. Otherwise it gets a warning, as in NCCL.
+	isStrict bool
+	read     func(s *Settings, value string) error
+}
+
+// Table lists the settings.
+var Table = []Setting{
+	{"TUTTI_DEVICE", "`cuda` or `host`: where buffers lie. Unset: `cuda` if its driver finds a GPU, else `host`", true,
+		func(s *Settings, v string) error { return oneOf(&s.Device, v, "cuda", "hip", "host") }},
+	{"TUTTI_TIMEOUT", "Seconds that init or a call waits for a live peer. Unset or 0: no limit, and a warning after 60 s names the late ranks", true,
+		func(s *Settings, v string) error { return seconds(&s.Timeout, v) }},
+	{"TUTTI_INVARIANT", "1 allows only algorithms that reduce in one step, in rank order: an element's bits then do not depend on size, offset or transport", true,
+		func(s *Settings, v string) error { return flag(&s.Invariant, v) }},
+
+	{"NCCL_CONF_FILE", "The conf file to read in place of `~/.nccl.conf`", false,
+		func(*Settings, string) error { return nil }},
+	{"NCCL_DEBUG", "`VERSION`, `WARN`, `INFO` or `TRACE`: what to log. Unset: only failures and long waits, on standard error", false, readLevel},
+	{"NCCL_DEBUG_SUBSYS", "The subsystems to log at `INFO`, of `INIT`, `ENV`, `GRAPH`, `TUNING`, `COLL`, `P2P` and `ALL`; a leading `^` inverts. Unset: `INIT,ENV`", false, readSubsystems},
+	{"NCCL_DEBUG_FILE", "The log's path, with `%h` for the host and `%p` for the process. Unset: standard output", false,
+		func(s *Settings, v string) error { s.Log.File = v; return nil }},
+
+	{"NCCL_COMM_BLOCKING", "0 or 1 overrides the `blocking` field of `ncclConfig_t`", false,
+		func(s *Settings, v string) error {
+			err := flag(&s.Blocking.IsOn, v)
+			s.Blocking.IsSet = err == nil
+			return err
+		}},
+	{"NCCL_CHECK_POINTERS", "1 refuses a buffer that is invalid or on another GPU", false,
+		func(s *Settings, v string) error { return flag(&s.CheckPointers, v) }},
+	{"NCCL_GRAPH_MIXING_SUPPORT", "0 leaves it to the program to order a communicator's graph replays with its other work, and keeps event nodes out of graphs", false,
+		func(s *Settings, v string) error { return flag(&s.GraphMixing, v) }},
+
+	{"NCCL_ALGO", "The algorithms to choose from, of `OneShot`, `TwoShot`, `Ring`, `Tree`, `PAT` and `NVLS`, in NCCL's syntax, as in `^Ring` or `Tree;broadcast:Ring`. A call that none of them serves takes any", true,
+		func(s *Settings, v string) error { return s.Algorithms.read(v, AlgorithmNames) }},
+	{"NCCL_PROTO", "The protocols to choose from, of `LL`, `LL128` and `Simple`, in the same syntax", true,
+		func(s *Settings, v string) error { return s.Protocols.read(v, ProtocolNames) }},
+	{"NCCL_MIN_NCHANNELS", "An older name of `NCCL_MIN_CTAS`", false, readMinBlocks},
+	{"NCCL_MIN_CTAS", "The fewest thread blocks that a large call uses, where they fit. Overrides `minCTAs`", false, readMinBlocks},
+	{"NCCL_MAX_NCHANNELS", "An older name of `NCCL_MAX_CTAS`", false, readMaxBlocks},
+	{"NCCL_MAX_CTAS", "The most thread blocks that a call uses. Overrides `maxCTAs`", false, readMaxBlocks},
+	{"NCCL_P2P_DISABLE", "1 keeps ranks out of each other's GPU memory: data goes through pinned host memory", false,
+		func(s *Settings, v string) error { return flag(&s.DisableP2P, v) }},
+	{"NCCL_SHM_DISABLE", "1 keeps data out of shared host memory. Init fails if two ranks have no other way", false,
+		func(s *Settings, v string) error { return flag(&s.DisableSHM, v) }},
+
+	{"CUDA_DEVICE_MAX_CONNECTIONS", "CUDA's number of independent streams. One process can have no more ranks than that on one GPU", false,
+		func(s *Settings, v string) error { return count(&s.StreamQueues, v) }},
+}
+
+func oneOf(into *string, value string, names ...string) error {
+	i, err := indexOf(names, value)
+	if err == nil {
+		*into = names[i]
+	}
+	return err
+}
+
+func indexOf(names []string, value string) (int, error) {
+	value = strings.TrimSpace(value)
+	i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, value) })
+	if i < 0 {
+		return 0, fmt.Errorf("%q is not one of %s", value, strings.Join(names, ", "))
+	}
+	return i, nil
+}
+
+// flag reads a number as NCCL does, and also true and false.
+func flag(into *bool, value string) error {
+	number, err := strconv.ParseInt(value, 0, 64)
+	isOn := number != 0
+	if err != nil {
+		if isOn, err = strconv.ParseBool(strings.ToLower(value)); err != nil {
+			return errors.New("it is not 0 or 1")
+		}
+	}
+	*into = isOn
+	return nil
+}
+
+func count(into *int, value string) error {
+	number, err := strconv.ParseInt(value, 0, 32)
+	if err != nil || number < 1 {
+		return errors.New("it is not a positive whole number")
+	}
+	*into = int(number)
+	return nil
+}
+
+func seconds(into *time.Duration, value string) error {
+	number, err := strconv.ParseFloat(value, 64)
+	if err != nil || math.IsNaN(number) || number < 0 || number > 1e9 {
+		return errors.New("it is not a number of seconds from 0 to 1e9")
+	}
+	*into = time.Duration(number * float64(time.Second))
+	return nil
+}
+
+// Of two names for one limit, the tighter holds.
+func readMinBlocks(s *Settings, value string) error {
+	blocks := 0
+	err := count(&blocks, value)
+	s.MinBlocks = max(s.MinBlocks, blocks)
+	return err
+}
+
+func readMaxBlocks(s *Settings, value string) error {
+	blocks := 0
+	err := count(&blocks, value)
+	s.MaxBlocks = TighterLimit(s.MaxBlocks, blocks)
+	return err
+}
+
+// TighterLimit returns the lower of two limits, of which 0 is none.
+func TighterLimit(a, b int) int {
+	if a == 0 || b == 0 {
+		return a + b
+	}
+	return min(a, b)
+}
+
+func readLevel(s *Settings, value string) error {
+	i, err := indexOf([]string{"NONE", "VERSION", "WARN", "INFO", "ABORT", "TRACE"}, value)
+	s.Log.Level = min(diag.Level(i), diag.Info)
+	return err
+}
+
+func readSubsystems(s *Settings, value string) error {
+	all := len(diag.SubsystemNames)
+	set, err := readSet(value, append(slices.Clone(diag.SubsystemNames), "ALL"))
+	if isInverted := strings.HasPrefix(value, "^"); set.Has(all) != isInverted {
+		set = ^Set(0)
+		if isInverted {
+			set = 0
+		}
+	}
+	if err == nil {
+		s.Log.Subsystems = diag.Subsystem(set)
+	}
+	return err
+}

@@ -1,0 +1,61 @@
+package status
+
+import (
+	"sync/atomic"
+
+	"tutti/core/coll"
+)
+
+// MaxCount is the largest count that a signature holds.
+const MaxCount = 1<<48 - 1
+
+// Signature is what ranks must agree on in a call. A call that only copies counts bytes, and has
+// no type or operator; both ends of a transfer call it a Send.
+type Signature struct {
+	Kind  coll.Kind
+	Type  coll.Type
+	Op    coll.Op
+	Root  int
+	Count uint64
+}
+
+// What packs all fields but the count.
+func (s Signature) What() uint32 {
+	return uint32(s.Kind)<<28 | uint32(s.Type)<<24 | uint32(s.Op)<<20 | uint32(s.Root)
+}
+
+// Hash is the part of the signature that travels in each message's flag.
+func (s Signature) Hash() uint32 {
+	mixed := (s.Count + uint64(s.What())*0xd6e8feb86659fd93) * 0x9e3779b97f4a7c15
+	return uint32((mixed ^ mixed>>29) * 0xbf58476d1ce4e5b9 >> 32)
+}
+
+// Note is a numbered signature in shared memory. Each word holds the number, so that a reader can
+// tell a torn note. An unwritten note has the number 0.
+type Note struct{ first, second atomic.Uint64 }
+
+// Store writes the note.
+func (n *Note) Store(number uint32, s Signature) {
+	n.first.Store(uint64(number)<<48 | s.Count)
+	n.second.Store(uint64(number)<<32 | uint64(s.What()))
+}
+
+func (n *Note) load() (number uint32, s Signature, isWhole bool) {
+	first, second := n.first.Load(), n.second.Load()
+	what := uint32(second)
+	s = Signature{coll.Kind(what >> 28), coll.Type(what >> 24 & 15), coll.Op(what >> 20 & 15), int(what & (1<<20 - 1)), first & MaxCount}
+	return uint32(second >> 32), s, first>>48 == second>>32&0xffff
+}
+
+// Disagreement is one call as two ranks made it.
+type Disagreement struct {
+	Number       uint32
+	Mine, Theirs Signature
+}
+
+// Compare reports whether two notes describe the same call differently.
+func Compare(mine, theirs *Note) (Disagreement, bool) {
+	number, a, isWhole := mine.load()
+	theirNumber, b, theirsIsWhole := theirs.load()
+	return Disagreement{number, a, b}, isWhole && theirsIsWhole && number != 0 && number == theirNumber && a != b
+}

@@ -1,0 +1,167 @@
+// Package device is what the library asks of the place where a rank's buffers lie.
+package device
+
+import (
+	"os"
+
+	"tutti/core/coll"
+	"tutti/core/status"
+	"tutti/device/program"
+	"tutti/transport/fifo"
+)
+
+// Driver gives access to one kind of device.
+type Driver interface {
+	// Current returns the calling thread's device.
+	Current() (Device, error)
+	// Open returns the device with an ordinal.
+	Open(ordinal int) (Device, error)
+}
+
+// Info describes a device to the other ranks.
+type Info struct {
+	Ordinal int
+	// UUID tells GPUs, and the MIG instances of one GPU, apart. It is empty for host memory.
+	UUID, BusID, Name string
+	// Capability is ten times the major compute capability, plus the minor.
+	Capability int
+	// Lanes is the number of lanes that run at once if one rank has the device to itself.
+	Lanes int
+	// IsConcurrent holds if kernels of several processes run at once, rather than in turns.
+	IsConcurrent bool
+}
+
+// IsGPU reports whether calls are queued on streams. On host memory they are complete on return.
+func (i Info) IsGPU() bool { return i.UUID != "" }
+
+// Place is a kind of memory that ranks can share.
+type Place uint8
+
+const (
+	// OnDevice is a GPU's own memory.
+	OnDevice Place = iota
+	// OnHost is anonymous shared memory, pinned if a GPU uses it.
+	OnHost
+)
+
+// Mapping is memory at an address that the device's executors can use.
+type Mapping struct {
+	Address uintptr
+	// Unmap ends the mapping. The memory lasts while any process maps it or holds its file.
+	Unmap func()
+}
+
+// Device is one GPU in one context, or host memory. Any goroutine may use it.
+type Device interface {
+	Info() Info
+	// Share returns a file that stands for new, zeroed memory.
+	Share(place Place, bytes int) (*os.File, error)
+	// Map maps part of such memory, whichever rank made it. The offset is a multiple of 64 KiB.
+	Map(place Place, file *os.File, total, offset, bytes int) (Mapping, error)
+	// Write and Read copy to and from a Mapping, and wait for no stream of the application.
+	Write(address uintptr, data []byte) error
+	Read(data []byte, address uintptr) error
+	// Allocate returns memory for the application that the machine's other devices can reach.
+	Allocate(bytes uint64) (Mapping, error)
+	// CheckPointer returns why this device cannot use a buffer, or nil.
+	CheckPointer(address uintptr) error
+	// NewExecutor returns the executor of one communicator.
+	NewExecutor(Wiring) (Executor, error)
+}
+
+// Wiring is what an executor knows of its communicator.
+type Wiring struct {
+	Rank     int
+	Geometry fifo.Geometry
+	// Links has an entry for each rank. This rank's own is unused.
+	Links []fifo.Link
+	// OrderReplays keeps graph replays in order with the communicator's other work.
+	OrderReplays bool
+}
+
+// Executor runs one communicator's batches, in the order in which it is given them. Only Status
+// may be used while another method runs.
+type Executor interface {
+	// Start runs a batch after what is in its streams. With isAside it keeps out of those streams
+	// until Join, so that other ranks' batches, which it may need, can be started in them.
+	Start(batch *Batch, isAside bool) error
+	// Join makes the batch's streams wait for it.
+	Join(batch *Batch) error
+	Status() *status.Record
+	// IsIdle reports whether every batch and replay started so far has ended.
+	IsIdle() bool
+	// IsCaptured reports whether a graph that could still replay a batch exists.
+	IsCaptured() bool
+	// Close frees what the executor holds. It must be idle, and not captured.
+	Close()
+}
+
+// Stream is a cudaStream_t.
+type Stream uintptr
+
+// Batch is a group's work for one communicator: its collectives in order, then all its transfers at once.
+type Batch struct {
+	Streams   []Stream
+	Calls     []Call
+	Transfers []Transfer
+}
+
+// Scaling is what a sum does besides adding.
+type Scaling uint8
+
+const (
+	// Unscaled does nothing more.
+	Unscaled Scaling = iota
+	// ByFactor multiplies each input by Scalar, a float32 or for float64 a float64, alike on all ranks.
+	ByFactor
+	// ByElement multiplies this rank's input by the element in Scalar.
+	ByElement
+	// ByElementAt multiplies it by the element at the address in Scalar, read when the call runs.
+	ByElementAt
+	// Divided divides an integer sum by the number of ranks.
+	Divided
+)
+
+// Cut says how bytes are dealt to lanes: slice i goes to lane i modulo Lanes.
+type Cut struct {
+	Protocol          fifo.Protocol
+	SliceBytes, Lanes int
+}
+
+// Call is a collective, or a copy within this rank.
+type Call struct {
+	Input, Output uintptr
+	// Bytes is the size of the call's count, and ChunkBytes of each chunk of its plans.
+	Bytes, ChunkBytes uint64
+	Cut
+	Programs  *program.Set
+	Signature status.Signature
+	// IsLocal marks a call that no other rank takes part in. It gets no number.
+	IsLocal bool
+	// Fold is Sum, Prod, Max or Min. The type is the signature's.
+	Fold    coll.Op
+	Scaling Scaling
+	Scalar  uint64
+}
+
+// Transfer is a send to, or a receive from, another rank.
+type Transfer struct {
+	Buffer uintptr
+	Bytes  uint64
+	Peer   int
+	IsSend bool
+	Cut
+}
+
+// Signature returns what both ends must agree on.
+func (t *Transfer) Signature() status.Signature {
+	return status.Signature{Kind: coll.Send, Count: t.Bytes}
+}
+
+// Queue returns a number below 2*coll.MaxRanks that the transfers of one peer and direction share.
+func (t *Transfer) Queue() int {
+	if t.IsSend {
+		return 2 * t.Peer
+	}
+	return 2*t.Peer + 1
+}

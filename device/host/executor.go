@@ -1,0 +1,190 @@
+package host
+
+import (
+	"encoding/binary"
+	"runtime/debug"
+
+	"tutti/core/coll"
+	"tutti/core/fault"
+	"tutti/core/status"
+	"tutti/device"
+	"tutti/device/host/arith"
+	"tutti/device/program"
+	"tutti/transport/fifo"
+)
+
+var errReleased = fault.InvalidUsage.Errorf("the communicator was aborted during the call")
+
+// executor runs programs on one lane, with the Simple protocol.
+type executor struct {
+	rank   int
+	links  []link
+	record status.Record
+
+	calls     uint32
+	callNotes [fifo.NoteDepth]status.Note
+
+	// Room for one step and one exchange, so that a call allocates nothing.
+	ports   [program.MaxPorts]message
+	sources [coll.MaxRanks]arith.Source
+	queues  [2 * coll.MaxRanks]queue
+}
+
+// NewExecutor implements device.Device.
+func (Memory) NewExecutor(w device.Wiring) (device.Executor, error) {
+	e := &executor{rank: w.Rank, links: make([]link, len(w.Links))}
+	for peer, addresses := range w.Links {
+		if peer != w.Rank {
+			e.links[peer].connect(peer, addresses, w.Geometry)
+		}
+	}
+	return e, nil
+}
+
+func (e *executor) Status() *status.Record   { return &e.record }
+func (e *executor) Join(*device.Batch) error { return nil }
+func (e *executor) IsIdle() bool             { return true }
+func (e *executor) IsCaptured() bool         { return false }
+func (e *executor) Close()                   {}
+
+// Start returns when the batch is complete. A bad buffer is an error, not a crash.
+func (e *executor) Start(batch *device.Batch, _ bool) error {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	return fault.Guard(func() error {
+		for i := range batch.Calls {
+			if !e.runCall(&batch.Calls[i]) {
+				return errReleased
+			}
+		}
+		if len(batch.Transfers) > 0 && !e.exchange(batch.Transfers) {
+			return errReleased
+		}
+		return nil
+	})
+}
+
+// running is a call in progress.
+type running struct {
+	*device.Call
+	hash     uint32
+	isScaled bool
+	scale    arith.Scale
+	// tick is the number of the newest slice.
+	tick, slices int
+}
+
+func (e *executor) runCall(call *device.Call) bool {
+	if !call.IsLocal {
+		e.calls++
+		for peer := range e.links {
+			notes := &e.callNotes
+			if peer != e.rank {
+				notes = &e.links[peer].outbox.Calls
+			}
+			notes[e.calls%fifo.NoteDepth].Store(e.calls, call.Signature)
+		}
+	}
+	r := running{Call: call, hash: call.Signature.Hash(), slices: int((call.ChunkBytes-1)/uint64(call.SliceBytes)) + 1}
+	r.scale, r.isScaled = scaleOf(call)
+	p := call.Programs.Programs[0]
+	for ; r.tick < r.slices+p.MaxLag; r.tick++ {
+		for i := range p.Steps {
+			if !e.runStep(&r, &p.Steps[i]) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func scaleOf(call *device.Call) (scale arith.Scale, isScaled bool) {
+	switch call.Scaling {
+	case device.ByFactor:
+		return arith.Scale(call.Scalar), true
+	case device.ByElement:
+		return arith.ScaleOf(call.Signature.Type, call.Scalar), true
+	case device.ByElementAt:
+		var element [8]byte
+		copy(element[:], bytesAt(uintptr(call.Scalar), call.Signature.Type.Size()))
+		return arith.ScaleOf(call.Signature.Type, binary.LittleEndian.Uint64(element[:])), true
+	}
+	return 0, false
+}
+
+// runStep takes the operations one at a time, so that peers can start on the first ones' messages.
+// That can only wait less than the whole step would.
+func (e *executor) runStep(r *running, step *program.Step) bool {
+	links := step.Links
+	for _, op := range step.Ops {
+		count := int(op.Sources + op.Sends)
+		if op.LocalSource != program.NoSource {
+			count--
+		}
+		mine := links[:count]
+		links = links[count:]
+		slice := r.tick - int(op.Flags>>program.LagShift)
+		if slice < 0 || slice >= r.slices {
+			continue
+		}
+		for _, l := range mine {
+			pipe := &e.links[l.Peer].collective[1]
+			if l.IsSend {
+				pipe = &e.links[l.Peer].collective[0]
+			}
+			e.ports[l.Port] = pipe.take(r.hash, e.calls)
+			if !e.await(e.ports[l.Port]) {
+				return false
+			}
+		}
+		e.move(r, op, mine, uint64(slice)*uint64(r.SliceBytes))
+		for _, l := range mine {
+			if m := e.ports[l.Port]; l.IsSend && r.isScaled {
+				m.ready(m.outbox).Scale = uint64(r.scale)
+			}
+			e.ports[l.Port].signal()
+		}
+	}
+	return true
+}
+
+// move does an operation on the slice at a position in its chunk.
+func (e *executor) move(r *running, op program.Op, links []program.Link, position uint64) {
+	inBuffer := int64(r.Bytes - uint64(op.ExtentChunk)*r.ChunkBytes - position)
+	bytes := int(min(inBuffer, int64(r.ChunkBytes-position), int64(r.SliceBytes)))
+	if bytes <= 0 {
+		return
+	}
+	local := func(buffer uintptr, chunk uint8) []byte {
+		return bytesAt(buffer+uintptr(uint64(chunk)*r.ChunkBytes+position), bytes)
+	}
+	sources := e.sources[:op.Sources]
+	if op.Flags&program.ReadsOutput != 0 {
+		sources[op.LocalSource] = arith.Source{Data: local(r.Output, op.SourceChunk)}
+	} else if op.LocalSource != program.NoSource {
+		sources[op.LocalSource] = arith.Source{Data: local(r.Input, op.SourceChunk), Scaled: r.isScaled, Scale: r.scale}
+	}
+	receives, sends := links[:len(links)-int(op.Sends)], links[len(links)-int(op.Sends):]
+	for _, l := range receives {
+		m := e.ports[l.Port]
+		sources[l.Port-op.FirstPort] = arith.Source{Data: m.slot(bytes), Scaled: r.isScaled && l.IsRaw, Scale: arith.Scale(m.ready(m.inbox).Scale)}
+	}
+
+	var first []byte
+	if op.Flags&program.WritesOutput != 0 {
+		first = local(r.Output, op.OutputChunk)
+	} else {
+		first, sends = e.ports[sends[0].Port].slot(bytes), sends[1:]
+	}
+	if len(sources) > 1 || r.IsLocal && r.isScaled {
+		divisor := 1
+		if r.Scaling == device.Divided && op.Flags&program.Final != 0 {
+			divisor = len(e.links)
+		}
+		arith.Reduce(first, sources, r.Signature.Type, r.Fold, divisor)
+	} else if &first[0] != &sources[0].Data[0] {
+		copy(first, sources[0].Data)
+	}
+	for _, l := range sends {
+		copy(e.ports[l.Port].slot(bytes), first)
+	}
+}

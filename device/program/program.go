@@ -1,0 +1,181 @@
+// Package program lowers one rank's part of a verified plan to the records that executors run.
+package program
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"tutti/core/coll"
+	"tutti/graph/plan"
+)
+
+// Limits of one step, which the kernels' tables set.
+const (
+	MaxPorts = 6 * coll.MaxRanks
+	MaxOps   = 2 * coll.MaxRanks
+	MaxLinks = 4 * coll.MaxRanks
+)
+
+// NoSource is the LocalSource of an operation that reads only messages.
+const NoSource = 0xff
+
+// The bits of Op.Flags. The lag is above them.
+const (
+	ReadsOutput = 1 << iota
+	WritesOutput
+	Final
+	LagShift = 4
+)
+
+// Op is a plan.Op. Its sources, then its sends, have consecutive ports within the step.
+type Op struct {
+	FirstPort, Sources, Sends uint8
+	// LocalSource is the position among the sources of the one that is a chunk, or NoSource.
+	LocalSource              uint8
+	Flags                    uint8
+	SourceChunk, OutputChunk uint8
+	// ExtentChunk is the chunk whose length the operation has.
+	ExtentChunk uint8
+}
+
+// Link is one message of a step.
+type Link struct {
+	Peer, Port uint8
+	IsSend     bool
+	// IsRaw marks a source that is the peer's input, still to be scaled.
+	IsRaw bool
+	Lag   uint8
+	// LaterLags has bit k set if the step has a later message in this FIFO with lag k.
+	LaterLags uint8
+	// Earlier counts, in 4 bits for each lag, the step's earlier messages in this FIFO.
+	Earlier uint16
+}
+
+// Step is a plan.Step.
+type Step struct {
+	Ops   []Op
+	Links []Link
+}
+
+// Program is what one rank runs on a lane.
+type Program struct {
+	Steps []Step
+	// MaxLag is the number of ticks that follow the one in which the last slice starts.
+	MaxLag int
+}
+
+// Lower returns a rank's program.
+func Lower(v *plan.Verified, rank int) (*Program, error) {
+	p := &Program{}
+	for i, ops := range v.Ranks[rank] {
+		var step Step
+		ports := 0
+		for j, op := range ops {
+			ports += step.add(op, v.Facts[rank][i][j], ports)
+			p.MaxLag = max(p.MaxLag, op.Lag)
+		}
+		if ports > MaxPorts || len(step.Ops) > MaxOps || len(step.Links) > MaxLinks {
+			return nil, fmt.Errorf("step %d of rank %d is too large: %d operations on %d operands", i, rank, len(step.Ops), ports)
+		}
+		step.orderLinks()
+		p.Steps = append(p.Steps, step)
+	}
+	return p, nil
+}
+
+// add appends an operation, and returns the number of ports that it takes.
+func (s *Step) add(op plan.Op, facts plan.Facts, firstPort int) int {
+	lowered := Op{
+		FirstPort: uint8(firstPort), Sources: uint8(len(op.Src)), LocalSource: NoSource,
+		Flags: uint8(op.Lag << LagShift), ExtentChunk: uint8(facts.Chunk),
+	}
+	if facts.Final {
+		lowered.Flags |= Final
+	}
+	for i, from := range op.Src {
+		if from.Space == plan.Peer {
+			s.Links = append(s.Links, Link{Peer: uint8(from.Index), Port: uint8(firstPort + i), IsRaw: facts.Raw>>i&1 != 0, Lag: uint8(op.Lag)})
+			continue
+		}
+		lowered.LocalSource, lowered.SourceChunk = uint8(i), uint8(from.Index)
+		if from.Space == plan.Output {
+			lowered.Flags |= ReadsOutput
+		}
+	}
+	ports := len(op.Src)
+	for _, to := range op.Dst {
+		if to.Space == plan.Peer {
+			s.Links = append(s.Links, Link{Peer: uint8(to.Index), Port: uint8(firstPort + ports), IsSend: true, Lag: uint8(op.Lag)})
+			lowered.Sends++
+			ports++
+		} else {
+			lowered.Flags |= WritesOutput
+			lowered.OutputChunk = uint8(to.Index)
+		}
+	}
+	s.Ops = append(s.Ops, lowered)
+	return ports
+}
+
+// orderLinks lets each link find its message's number alone, whichever lags are active in a tick.
+// The counts fit, since a verified step has no more messages in a FIFO than the FIFO has slots.
+func (s *Step) orderLinks() {
+	for i := range s.Links {
+		later := &s.Links[i]
+		for j := range i {
+			if earlier := &s.Links[j]; earlier.Peer == later.Peer && earlier.IsSend == later.IsSend {
+				later.Earlier += 1 << (4 * earlier.Lag)
+				earlier.LaterLags |= 1 << later.Lag
+			}
+		}
+	}
+}
+
+// Set is the programs of one algorithm for one rank. Lane l runs program l modulo their number.
+type Set struct {
+	Programs []*Program
+	// Code is the programs as the kernels read them: for each an Entry, then their steps' records.
+	Code []byte
+	// Width is the most links and operations that any step has.
+	Width int
+}
+
+// Entry starts a program in Set.Code. Offsets are from the start of the code.
+type Entry struct {
+	StepsAt       uint16
+	Steps, MaxLag uint8
+}
+
+// StepEntry locates a step's records in Set.Code.
+type StepEntry struct {
+	OpsAt, LinksAt uint16
+	Ops, Links     uint8
+	_              uint16
+}
+
+// NewSet encodes programs.
+func NewSet(programs []*Program) (*Set, error) {
+	set := &Set{Programs: programs}
+	entries := make([]Entry, (len(programs)+1)&^1)
+	start := binary.Size(entries)
+	var body []byte
+	put := func(records any) uint16 {
+		at := start + len(body)
+		body, _ = binary.Append(body, binary.LittleEndian, records)
+		return uint16(at)
+	}
+	for i, p := range programs {
+		steps := make([]StepEntry, len(p.Steps))
+		for j, step := range p.Steps {
+			steps[j] = StepEntry{OpsAt: put(step.Ops), LinksAt: put(step.Links), Ops: uint8(len(step.Ops)), Links: uint8(len(step.Links))}
+			set.Width = max(set.Width, len(step.Ops)+len(step.Links))
+		}
+		entries[i] = Entry{put(steps), uint8(len(steps)), uint8(p.MaxLag)}
+		if len(steps) > 0xff || start+len(body) > 0xffff {
+			return nil, fmt.Errorf("%d programs of %d steps are too large to encode", len(programs), len(steps))
+		}
+	}
+	set.Code, _ = binary.Append(nil, binary.LittleEndian, entries)
+	set.Code = append(set.Code, body...)
+	return set, nil
+}

@@ -1,0 +1,110 @@
+// Package plan is the form in which an algorithm is written, and the verifier that it must pass.
+//
+// A plan sees a buffer as a few chunks. An executor cuts the chunks into slices, deals the slices
+// out to lanes, and on each lane runs a rank's steps once a tick, starting a new slice in each tick.
+// Between two ranks, each lane's messages arrive in the order of tick, step and operation.
+package plan
+
+import (
+	"fmt"
+	"strings"
+
+	"tutti/core/coll"
+)
+
+// Space is where an operand lies.
+type Space uint8
+
+const (
+	// Input is a chunk of this rank's input.
+	Input Space = iota
+	// Output is a chunk of this rank's output.
+	Output
+	// Peer is the next message from, or to, another rank.
+	Peer
+)
+
+// Operand is a source or a destination. Index is a chunk, or a rank.
+type Operand struct {
+	Space Space
+	Index int
+}
+
+// In is a chunk of the input.
+func In(chunk int) Operand { return Operand{Input, chunk} }
+
+// Out is a chunk of the output.
+func Out(chunk int) Operand { return Operand{Output, chunk} }
+
+// Rank is a message from or to a rank.
+func Rank(rank int) Operand { return Operand{Peer, rank} }
+
+// MaxLag is the greatest lag of an operation.
+const MaxLag = 3
+
+// Op reads its sources, reduces them in order, and writes the result to each destination. It has at
+// most one local source and one local destination.
+type Op struct {
+	Src, Dst []Operand
+	// Lag makes the operation work on the slice that was started this many ticks ago. It lets one
+	// step hold all the stages of a pipeline.
+	Lag int
+}
+
+// Step waits for all the messages and free slots that its operations need, runs them in any order
+// or at once, and then signals.
+type Step []Op
+
+// Plan is one algorithm for one call, rank count and root.
+type Plan struct {
+	Kind coll.Kind
+	Root int
+	// Split is the number of chunks into which the call's count is cut; the last ones may be short or
+	// empty. It is 1 for calls whose buffers hold one count a rank, where each of those is a chunk.
+	Split int
+	// Hops is the length of the longest chain of messages. Only the cost model uses it.
+	Hops int
+	// Ranks holds each rank's steps.
+	Ranks [][]Step
+}
+
+// chunks returns the number of chunks in a rank's buffers.
+func (p *Plan) chunks(rank int) (input, output int) {
+	input, output = p.Kind.Extent(len(p.Ranks), rank == p.Root)
+	return input * p.Split, output * p.Split
+}
+
+func (o Operand) String() string {
+	return fmt.Sprintf([...]string{"in[%d]", "out[%d]", "rank%d"}[o.Space], o.Index)
+}
+
+func (o Op) String() string {
+	join := func(operands []Operand, separator string) string {
+		names := make([]string, len(operands))
+		for i, operand := range operands {
+			names[i] = operand.String()
+		}
+		return strings.Join(names, separator)
+	}
+	text := join(o.Src, " + ") + " -> " + join(o.Dst, ", ")
+	if o.Lag != 0 {
+		text += fmt.Sprintf(" lag %d", o.Lag)
+	}
+	return text
+}
+
+// String gives a line for each rank, and under it one for each step.
+func (p *Plan) String() string {
+	var text strings.Builder
+	for rank, steps := range p.Ranks {
+		fmt.Fprintf(&text, "rank %d\n", rank)
+		for _, step := range steps {
+			ops := make([]string, len(step))
+			for i, op := range step {
+				ops[i] = op.String()
+			}
+			fmt.Fprintf(&text, "  %s\n", strings.Join(ops, " | "))
+		}
+	}
+	return text.String()
+}

@@ -1,0 +1,136 @@
+// Package fifo lays out the memory through which two ranks talk.
+//
+// Each rank has an inbox for each peer, which only that peer writes. An inbox has one part for each
+// lane: a Header, then one FIFO of slots for each Class. Messages in a FIFO are numbered from 0, and
+// message n uses slot n modulo the depth. A sender may fill a slot once the receiver's count of
+// consumed messages shows it free.
+//
+// With Simple, the sender writes the slot and then releases a flag, which the receiver acquires.
+// With LL, every 8 bytes hold 4 of data and a flag, so the receiver polls the data and nobody fences.
+// Either flag holds the message's number and a hash of its call's signature and number. A message
+// of another call therefore never looks ready: the receiver stalls, and the notes tell why.
+package fifo
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"tutti/core/status"
+)
+
+// Protocol is a way to tell that a message has arrived.
+type Protocol uint8
+
+// The protocols, and their number.
+const (
+	LL Protocol = iota
+	Simple
+	Protocols
+)
+
+func (p Protocol) String() string { return [...]string{"LL", "Simple"}[p] }
+
+// Payload is the data that fits in a slot of a size.
+func (p Protocol) Payload(slotBytes int) int {
+	if p == LL {
+		return slotBytes / 2
+	}
+	return slotBytes
+}
+
+// WireFactor is the bytes that a link carries for each byte of data.
+func (p Protocol) WireFactor() float64 { return 1024 / float64(p.Payload(1024)) }
+
+// Depth is the number of slots in a FIFO.
+func (p Protocol) Depth() int {
+	if p == LL {
+		return LLDepth
+	}
+	return SimpleDepth
+}
+
+// Class tells a lane's FIFOs apart. Sends have FIFOs of their own, since two ranks need not order
+// them alike with respect to collectives.
+type Class uint8
+
+// The first class of each kind of traffic, and the number of classes.
+const (
+	Collective Class = 0
+	Exchange         = Collective + Class(Protocols)
+	Classes          = Exchange + Class(Protocols)
+)
+
+// With returns the class of this traffic for a protocol.
+func (c Class) With(p Protocol) Class { return c + Class(p) }
+
+// Protocol returns the class's protocol.
+func (c Class) Protocol() Protocol { return Protocol(c) % Protocols }
+
+// Sizes of the rings.
+const (
+	SimpleDepth = 4
+	LLDepth     = 8
+	// NoteDepth exceeds the number of calls by which a rank can lead a peer that waits for it.
+	NoteDepth = 32
+)
+
+// Ready announces a Simple message.
+type Ready struct {
+	// Flag is the message's number plus one in the high half, and its numbered hash in the low.
+	Flag atomic.Uint64
+	// Scale is the factor by which the sender's own input is to be multiplied.
+	Scale uint64
+}
+
+// Header starts each lane of an inbox.
+type Header struct {
+	// Consumed counts the messages of the inbox's owner that the peer has read.
+	Consumed [Classes]atomic.Uint64
+	Ready    [Classes][SimpleDepth]Ready
+	// Calls and Sends hold the peer's latest collectives, and its latest sends to the owner, by
+	// number. Only the first lane's are used.
+	Calls, Sends [NoteDepth]status.Note
+}
+
+const (
+	headerBytes = 2048
+	_           = uint(headerBytes - unsafe.Sizeof(Header{}))
+)
+
+// Flag returns the flag of a Simple message of the call with this hash and number.
+func Flag(message, hash, call uint32) uint64 {
+	return uint64(message+1)<<32 | uint64(hash+call*0x9e3779b1)
+}
+
+// Geometry gives the size of an inbox. It is the same throughout a communicator.
+type Geometry struct {
+	Lanes int
+	// SlotBytes is a multiple of 512 for each class, and 0 for one that is not used.
+	SlotBytes [Classes]int
+}
+
+// Offset is where a class's slots start within a lane.
+func (g Geometry) Offset(class Class) int {
+	offset := headerBytes
+	for earlier := range class {
+		offset += earlier.Protocol().Depth() * g.SlotBytes[earlier]
+	}
+	return offset
+}
+
+// Payload is the most data that a message of a class holds.
+func (g Geometry) Payload(class Class) int { return class.Protocol().Payload(g.SlotBytes[class]) }
+
+// LaneBytes is the distance between lanes.
+func (g Geometry) LaneBytes() int { return g.Offset(Classes) }
+
+// InboxBytes is the size of one inbox.
+func (g Geometry) InboxBytes() int { return g.Lanes * g.LaneBytes() }
+
+// Link holds the addresses, as this rank's executor sees them, of the inbox that a peer writes to
+// and of the peer's inbox for this rank.
+type Link struct {
+	Inbox, Outbox uintptr
+	// Pulls swaps the Simple slots of the two: each rank fills its own memory, and the other reads it.
+	Pulls bool
+}
