@@ -108,10 +108,10 @@ func (l *launcher) runProcess(ctx context.Context, first int) error {
 		return err
 	}
 	cmd.Cancel, cmd.WaitDelay = lifeline.Close, grace
-	if err := cmd.Run(); err != nil && !(slices.Contains(l.Mortal, first) && killed(cmd.ProcessState)) {
-		return fmt.Errorf("%s failed (%w)%s", name, err, l.describe(first, count))
+	if err = cmd.Run(); err == nil || slices.Contains(l.Mortal, first) && killed(cmd.ProcessState) {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%s failed (%w)%s", name, err, l.describe(first, count))
 }
 
 func killed(state *os.ProcessState) bool {
