@@ -1,0 +1,42 @@
+# Builds the simulated driver into $(OUT). Programs use it through LD_LIBRARY_PATH.
+OUT ?= $(abspath ../../build/sim)
+KERNELS := ../../device/kernels
+
+FLAGS := -std=c++17 -O2 -g1 -fPIC -fvisibility=hidden -fno-semantic-interposition -fcf-protection=none \
+	-Wall -Wextra -I. -MMD -MP
+# -fsanitize=thread only makes the compiler call engine/access.cc before each plain access.
+KERNEL_FLAGS := -x c++ -I$(KERNELS) -DTUTTI_PORT='"port/cpu.h"' -ffp-contract=off -fno-strict-aliasing \
+	-fno-tree-loop-distribute-patterns -fsanitize=thread --param tsan-instrument-func-entry-exit=0 \
+	-Werror=stack-usage=4096 -Wno-unknown-pragmas
+LINK = $(CXX) -shared -pthread -Wl,-soname,$(@F),-z,now,-z,nodelete,-z,defs,-Bsymbolic $^ -ldl -o $@.new && mv $@.new $@
+
+objects = $(patsubst %.cc,$(OUT)/objects/%.o,$(1))
+DRIVER := $(call objects,$(wildcard engine/*.cc cuda/*.cc))
+
+.PHONY: all planted
+all: $(OUT)/libcuda.so.1 $(OUT)/libnvidia-ml.so.1
+
+$(OUT)/libcuda.so.1: $(OUT)/objects/kernels.o $(DRIVER)
+	$(LINK)
+
+$(OUT)/libnvidia-ml.so.1: $(call objects,$(wildcard nvml/*.cc) engine/machine.cc engine/status.cc)
+	$(LINK)
+
+# The same driver with other kernels, some of them faulty, for its own tests.
+planted: $(OUT)/planted/libcuda.so.1 $(OUT)/libnvidia-ml.so.1
+
+$(OUT)/planted/libcuda.so.1: $(OUT)/objects/planted.o $(DRIVER)
+	@mkdir -p $(@D)
+	$(LINK)
+
+$(OUT)/objects/kernels.o: $(KERNELS)/kernels.cu
+$(OUT)/objects/planted.o: testdata/planted.cu
+$(OUT)/objects/kernels.o $(OUT)/objects/planted.o: Makefile
+	@mkdir -p $(@D)
+	$(CXX) $(FLAGS) $(KERNEL_FLAGS) -c $(filter %.cu,$^) -o $@
+
+$(OUT)/objects/%.o: %.cc Makefile
+	@mkdir -p $(@D)
+	$(CXX) $(FLAGS) -c $< -o $@
+
+-include $(wildcard $(OUT)/objects/*.d $(OUT)/objects/*/*.d)

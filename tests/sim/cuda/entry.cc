@@ -1,0 +1,53 @@
+// The entry points that work before cuInit.
+#include <dlfcn.h>
+
+#include "cuda/driver.h"
+
+namespace sim::cuda {
+namespace {
+
+// An entry point's newest signature that a version knows. Unlisted ones have "_v2" if it exists.
+std::string exportedName(const std::string& name, int version) {
+  if (name == "cuCtxCreate" && version >= 12050) return name + "_v4";
+  if (name == "cuCtxCreate" && version >= 11040) return name + "_v3";
+  if (name == "cuStreamGetCaptureInfo" && version >= 12030) return name + "_v3";
+  return name;
+}
+
+void* ownSymbol(const std::string& name) {
+  Dl_info self;
+  dladdr(reinterpret_cast<void*>(ownSymbol), &self);
+  static void* library = dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD);
+  return dlsym(library, name.c_str());
+}
+
+}  // namespace
+
+ENTRY_POINT cuGetProcAddress_v2(const char* name, void** address, int version, u64 flags, int* outcome) {
+  constexpr u64 PerThreadDefaultStream = 2;
+  if (name == nullptr || address == nullptr || version > DriverVersion) return InvalidValue;
+  if (flags == PerThreadDefaultStream) return NotSupported;
+  std::string exported = exportedName(name, version);
+  *address = ownSymbol(exported + "_v2");
+  if (*address == nullptr) *address = ownSymbol(exported);
+  setOptional(outcome, *address == nullptr);
+  return Success;
+}
+
+ENTRY_POINT cuDriverGetVersion(int* version) {
+  setOptional(version, DriverVersion);
+  return version != nullptr ? Success : InvalidValue;
+}
+
+ENTRY_POINT cuGetErrorName(Status status, const char** text) {
+  if (text == nullptr) return InvalidValue;
+  *text = status == Success ? "CUDA_SUCCESS" : nullptr;
+#define SIM_NAME(known, number, name) \
+  if (status == known) *text = "CUDA_ERROR_" name;
+  SIM_STATUSES(SIM_NAME)
+  return *text != nullptr ? Success : InvalidValue;
+}
+
+ENTRY_POINT cuGetErrorString(Status status, const char** text) { return cuGetErrorName(status, text); }
+
+}  // namespace sim::cuda
