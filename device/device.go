@@ -96,8 +96,17 @@ type Executor interface {
 	Close()
 }
 
+// Refusal is an error of Start that has changed nothing, so the communicator stays usable.
+type Refusal struct{ Cause error }
+
+func (r Refusal) Error() string { return r.Cause.Error() }
+func (r Refusal) Unwrap() error { return r.Cause }
+
 // Stream is a cudaStream_t.
 type Stream uintptr
+
+// MaxTransfers is the most transfers that a batch may hold.
+const MaxTransfers = 16384
 
 // Batch is a group's work for one communicator: its collectives in order, then all its transfers at once.
 type Batch struct {

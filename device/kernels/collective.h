@@ -63,17 +63,15 @@ TUTTI_INLINE void shareScale(const Call& call, const Message& message, Link link
 
 // The messages of a step that go before a link's in this tick: the sum of the active lags' counts.
 TUTTI_INLINE u32 messagesBefore(Link link, Tick tick) {
-  u32 activeCounts = (tick.activeLags * 0x249 & 0x1111) * 15;
+  u32 activeCounts = (((tick.activeLags & 7) * 0x49 & 0x111) | (tick.activeLags & 8) << 9) * 15;
   return (link.earlier & activeCounts) * 0x1111 >> 12 & 15;
 }
 
 // The first threads take a link each, and the last ones an operation.
-TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* code, Step step, Tick tick,
-                          u32 number) {
+TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* code, Step step, Tick tick, u32 number) {
   u32 me = port::thread(), fromEnd = port::threads() - 1 - me;
   if (fromEnd < step.ops) {
-    describeTask(launch, call, reinterpret_cast<const Op*>(code + step.opsAt)[fromEnd], tick,
-                 block().tasks[fromEnd]);
+    describeTask(launch, call, reinterpret_cast<const Op*>(code + step.opsAt)[fromEnd], tick, block().tasks[fromEnd]);
   }
   Signal signal;
   u32* counter = nullptr;
@@ -117,7 +115,8 @@ TUTTI_INLINE bool runCall(const Launch& launch, const char* batch, const Call& c
   do {
     TUTTI_ROLLED
     for (u32 step = 0; step < entry.steps; step++) {
-      if (!runStep(launch, call, code, reinterpret_cast<const Step*>(code + entry.stepsAt)[step], tick, number)) return false;
+      if (!runStep(launch, call, code, reinterpret_cast<const Step*>(code + entry.stepsAt)[step], tick, number))
+        return false;
     }
     tick.position += u64{call.lanes} * call.sliceBytes;
     tick.activeLags = (tick.activeLags << 1 | (tick.position < call.chunkBytes)) & ((2 << entry.maxLag) - 1);

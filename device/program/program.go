@@ -136,7 +136,7 @@ type Set struct {
 	Programs []*Program
 	// Code is the programs as the kernels read them: for each an Entry, then their steps' records.
 	Code []byte
-	// Width is the most links and operations that any step has.
+	// Width is the most operations that any step has.
 	Width int
 }
 
@@ -168,7 +168,7 @@ func NewSet(programs []*Program) (*Set, error) {
 		steps := make([]StepEntry, len(p.Steps))
 		for j, step := range p.Steps {
 			steps[j] = StepEntry{OpsAt: put(step.Ops), LinksAt: put(step.Links), Ops: uint8(len(step.Ops)), Links: uint8(len(step.Links))}
-			set.Width = max(set.Width, len(step.Ops)+len(step.Links))
+			set.Width = max(set.Width, len(step.Ops))
 		}
 		entries[i] = Entry{put(steps), uint8(len(steps)), uint8(p.MaxLag)}
 		if len(steps) > 0xff || start+len(body) > 0xffff {

@@ -59,8 +59,9 @@ type Call struct {
 	Root int
 	// Bytes is the size of the call's count.
 	Bytes uint64
-	// HasOwnScale marks a reduction whose ranks each have a factor, which only Simple carries.
-	HasOwnScale bool
+	// Type and Op are zero for a call that only copies.
+	Type coll.Type
+	Op   coll.Op
 }
 
 // Option is one way to run a call.
@@ -93,7 +94,8 @@ func (c *Chooser) Options(call Call) []Option {
 	var options []Option
 	for _, algorithm := range c.algorithmsFor(call.Kind, call.Root) {
 		for protocol := range fifo.Protocols {
-			if c.geometry.SlotBytes[fifo.Collective.With(protocol)] > 0 && (protocol == fifo.Simple || !call.HasOwnScale) {
+			// Only Simple carries a factor that differs by rank.
+			if c.geometry.SlotBytes[fifo.Collective.With(protocol)] > 0 && (protocol == fifo.Simple || call.Op != coll.PreMulSum) {
 				options = append(options, c.option(algorithm, protocol, call.Bytes))
 			}
 		}

@@ -1,0 +1,64 @@
+# make               the library, its header and the tutti command, in build/
+# make demo          a checked, timed all-reduce between processes
+# make test          all tests; those that need a GPU skip without one
+# make install       to PREFIX, which then serves as NCCL_HOME
+#
+# CUDA_ARCHS lists the GPUs to compile for. KERNELS=no builds for host memory only.
+
+PREFIX ?= /usr/local
+CUDA_ARCHS ?= 70 80 90 100 120
+KERNELS ?= yes
+GO ?= go
+CFLAGS ?= -O2 -g
+
+include device/kernels/kernels.mk
+
+LIBRARY := build/lib/libnccl.so.2
+CORE := build/core/libtutti.so
+FRONT := $(wildcard capi/front/*)
+BUILT := $(LIBRARY) build/lib/libnccl.so build/include/nccl.h build/bin/tutti
+
+.DEFAULT_GOAL := all
+.PHONY: all demo test sim install clean always
+.DELETE_ON_ERROR:
+
+all: $(BUILT)
+
+# Go knows best whether anything has changed; the core keeps its date if nothing has.
+$(CORE): always $(KERNEL_IMAGE)
+	$(GO) build -buildmode=c-shared -trimpath -buildvcs=false -tags netgo -o build/go/libtutti.so \
+		-ldflags='-w -extldflags=-Wl,--version-script=$(CURDIR)/capi/exports.map' ./capi
+	@cmp -s build/go/libtutti.so $@ || { mkdir -p $(@D) && cp build/go/libtutti.h build/go/libtutti.so $(@D); }
+
+$(LIBRARY): $(CORE) $(FRONT) include/nccl.h
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -std=gnu11 -Wall -Wextra -Werror -shared -fPIC -fvisibility=hidden -DTUTTI_WITHOUT_CUDA \
+		-Iinclude -Icapi -Ibuild/core -Wa,-Ibuild/core $(filter %.c,$(FRONT)) -o $@ \
+		-Wl,-soname,$(@F),--version-script=capi/front/exports.map,-z,nodelete,-z,defs -ldl -pthread
+
+build/lib/libnccl.so: $(LIBRARY)
+	ln -sf $(<F) $@
+
+build/include/nccl.h: include/nccl.h
+	install -D -m 644 $< $@
+
+build/bin/tutti: always
+	$(GO) build -trimpath -buildvcs=false -o $@ ./cmd/tutti
+
+demo: all
+	build/bin/tutti bench
+
+sim:
+	$(MAKE) -C tests/sim OUT=$(abspath build/sim)
+
+test: all sim $(KERNEL_PTX)
+	$(GO) test -count=1 -p 1 ./...
+
+install: all
+	install -D -m 755 $(LIBRARY) -t $(DESTDIR)$(PREFIX)/lib
+	ln -sf $(notdir $(LIBRARY)) $(DESTDIR)$(PREFIX)/lib/libnccl.so
+	install -D -m 644 build/include/nccl.h -t $(DESTDIR)$(PREFIX)/include
+	install -D -m 755 build/bin/tutti -t $(DESTDIR)$(PREFIX)/bin
+
+clean:
+	rm -rf build $(FATBIN)

@@ -1,0 +1,279 @@
+package main
+
+// #include <stdint.h>
+import "C"
+
+import (
+	"sync/atomic"
+
+	"tutti/core/bootstrap"
+	"tutti/core/coll"
+	"tutti/core/comm"
+	"tutti/core/config"
+	"tutti/core/fault"
+	"tutti/device"
+	"tutti/enqueue"
+)
+
+var comms table[comm.Comm]
+
+// commTag makes handles unlike small numbers and real addresses.
+const commTag = 0x7077 << 32
+
+func handleFor(c *comm.Comm) uintptr { return uintptr(comms.add(c) + commTag) }
+
+func keyOf(handle word) uint64 { return uint64(handle) - commTag }
+
+func commOf(handle word) (*comm.Comm, error) {
+	if c := comms.get(keyOf(handle)); c != nil {
+		return c, nil
+	}
+	return nil, errStale(handle)
+}
+
+func errStale(handle word) error {
+	if handle == 0 {
+		return fault.InvalidArgument.Errorf("comm is NULL")
+	}
+	return fault.InvalidArgument.Errorf("comm %#x was destroyed or aborted, or was not made by Tutti", uint64(handle))
+}
+
+func queueOf(handle word) (*enqueue.Queue, error) {
+	c, err := commOf(handle)
+	if err != nil {
+		return nil, err
+	}
+	return c.Queue()
+}
+
+//export tuttiGetUniqueId
+func tuttiGetUniqueId(pointer word) C.int {
+	return run("ncclGetUniqueId", func() error {
+		id, err := required[bootstrap.ID]("uniqueId", pointer)
+		if err == nil {
+			*id = bootstrap.NewID()
+		}
+		return err
+	})
+}
+
+//export tuttiCommInitRank
+func tuttiCommInitRank(thread, out word, ranks C.int, id word, rank C.int) C.int {
+	return runInGroup("ncclCommInitRank", thread, func(group *enqueue.Group) error {
+		return initRank(group, out, int(ranks), *at[bootstrap.ID](id), int(rank), 0)
+	})
+}
+
+//export tuttiCommInitRankConfig
+func tuttiCommInitRankConfig(thread, out word, ranks C.int, id word, rank C.int, configuration word) C.int {
+	return runInGroup("ncclCommInitRankConfig", thread, func(group *enqueue.Group) error {
+		return initRank(group, out, int(ranks), *at[bootstrap.ID](id), int(rank), configuration)
+	})
+}
+
+func checkRanks(argument string, ranks int) error {
+	if ranks < 1 || ranks > coll.MaxRanks {
+		return fault.InvalidArgument.Errorf("%s %d is not from 1 to %d, the most ranks that Tutti connects", argument, ranks, coll.MaxRanks)
+	}
+	return nil
+}
+
+func initRank(group *enqueue.Group, out word, ranks int, id bootstrap.ID, rank int, configuration word) error {
+	handle, err := required[uintptr]("comm", out)
+	if err != nil {
+		return err
+	}
+	*handle = 0
+	if err := checkRanks("nranks", ranks); err != nil {
+		return err
+	}
+	if rank < 0 || rank >= ranks {
+		return fault.InvalidArgument.Errorf("rank %d is not from 0 to %d", rank, ranks-1)
+	}
+	if ranks == 1 {
+		id = bootstrap.NewID()
+	} else if err := id.Check(); err != nil {
+		return err
+	}
+	cfg, err := readConfig(configuration, defaultConfig)
+	if err != nil {
+		return err
+	}
+	settings, driver, err := openDriver()
+	if err != nil {
+		return err
+	}
+	on, err := driver.Current()
+	if err != nil {
+		return err
+	}
+	return submit(group, create(handle, id, rank, ranks, on, cfg, settings))
+}
+
+// create gives out the handle at once, so that another thread can abort the init. A blocking init
+// that fails takes it back.
+func create(handle *uintptr, id bootstrap.ID, rank, ranks int, on device.Device, cfg comm.Config, settings *config.Settings) enqueue.Job {
+	c := comm.New(id, rank, ranks, on, cfg, settings)
+	given := handleFor(c)
+	atomic.StoreUintptr(handle, given)
+	return c.Create(func(err error) {
+		if err != nil && c.Config().IsBlocking {
+			comms.remove(keyOf(word(given)))
+			atomic.StoreUintptr(handle, 0)
+		}
+	})
+}
+
+//export tuttiCommInitAll
+func tuttiCommInitAll(thread, out word, count C.int, ordinals word) C.int {
+	return runInGroup("ncclCommInitAll", thread, func(group *enqueue.Group) error {
+		if _, err := required[uintptr]("comm", out); err != nil || count == 0 {
+			return err
+		}
+		if err := checkRanks("ndev", int(count)); err != nil {
+			return err
+		}
+		settings, driver, err := openDriver()
+		if err != nil {
+			return err
+		}
+		devices := make([]device.Device, count)
+		for rank := range devices {
+			ordinal := rank
+			if ordinals != 0 {
+				ordinal = int(sliceAt[int32](ordinals, len(devices))[rank])
+			}
+			if devices[rank], err = driver.Open(ordinal); err != nil {
+				return fault.CodeOf(err).Errorf("devlist[%d]: %v", rank, err)
+			}
+		}
+		id, handles, jobs := bootstrap.NewID(), sliceAt[uintptr](out, len(devices)), make([]enqueue.Job, count)
+		for rank, on := range devices {
+			jobs[rank] = create(&handles[rank], id, rank, len(devices), on, defaultConfig, settings)
+		}
+		return submit(group, jobs...)
+	})
+}
+
+//export tuttiCommSplit
+func tuttiCommSplit(thread, parent word, color, key C.int, out, configuration word) C.int {
+	return runInGroup("ncclCommSplit", thread, func(group *enqueue.Group) error {
+		c, err := commOf(parent)
+		if err != nil {
+			return err
+		}
+		handle, err := required[uintptr]("newcomm", out)
+		if err != nil {
+			return err
+		}
+		*handle = 0
+		cfg, err := readConfig(configuration, c.Config())
+		if err != nil {
+			return err
+		}
+		job, err := c.Split(int(color), int(key), cfg, func(child *comm.Comm) {
+			if child != nil {
+				atomic.StoreUintptr(handle, handleFor(child))
+			}
+		})
+		if err != nil {
+			return err
+		}
+		return submit(group, job)
+	})
+}
+
+//export tuttiCommFinalize
+func tuttiCommFinalize(thread, handle word) C.int {
+	return runInGroup("ncclCommFinalize", thread, func(group *enqueue.Group) error {
+		if handle == 0 {
+			return nil
+		}
+		c, err := commOf(handle)
+		if err != nil {
+			return err
+		}
+		job, err := c.Finalize()
+		if err != nil {
+			return err
+		}
+		return submit(group, job)
+	})
+}
+
+//export tuttiCommDestroy
+func tuttiCommDestroy(thread, handle word) C.int {
+	return runInGroup("ncclCommDestroy", thread, func(group *enqueue.Group) error {
+		if handle == 0 {
+			return nil
+		}
+		c, err := commOf(handle)
+		if err != nil {
+			return err
+		}
+		// The handle stays valid while the queued calls complete, so that they can still be aborted.
+		destroy := func() error {
+			defer comms.remove(keyOf(handle))
+			return c.Destroy()
+		}
+		if group != nil {
+			group.Defer(destroy)
+			return nil
+		}
+		return destroy()
+	})
+}
+
+//export tuttiCommAbort
+func tuttiCommAbort(handle word) C.int {
+	return run("ncclCommAbort", func() error {
+		if c := comms.remove(keyOf(handle)); c != nil {
+			c.Abort()
+		} else if handle != 0 {
+			return errStale(handle)
+		}
+		return nil
+	})
+}
+
+// query answers a question about a communicator with an int.
+func query(name string, handle word, argument string, out word, answer func(*comm.Comm) int) C.int {
+	return run(name, func() error {
+		c, err := commOf(handle)
+		if err != nil {
+			return err
+		}
+		value, err := required[C.int](argument, out)
+		if err == nil {
+			*value = C.int(answer(c))
+		}
+		return err
+	})
+}
+
+//export tuttiCommGetAsyncError
+func tuttiCommGetAsyncError(handle, out word) C.int {
+	return query("ncclCommGetAsyncError", handle, "asyncError", out, func(c *comm.Comm) int {
+		err := c.Err()
+		code := fault.CodeOf(err)
+		if code != fault.Success && code != fault.InProgress {
+			rememberError(err.Error())
+		}
+		return int(code)
+	})
+}
+
+//export tuttiCommCount
+func tuttiCommCount(handle, out word) C.int {
+	return query("ncclCommCount", handle, "count", out, (*comm.Comm).Ranks)
+}
+
+//export tuttiCommCuDevice
+func tuttiCommCuDevice(handle, out word) C.int {
+	return query("ncclCommCuDevice", handle, "device", out, (*comm.Comm).Ordinal)
+}
+
+//export tuttiCommUserRank
+func tuttiCommUserRank(handle, out word) C.int {
+	return query("ncclCommUserRank", handle, "rank", out, (*comm.Comm).Rank)
+}

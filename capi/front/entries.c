@@ -1,0 +1,85 @@
+// The exported functions. Each is weak, and has a strong twin that starts with "p".
+#include <stdio.h>
+
+#include "core.h"
+#include "nccl.h"
+
+#define EXPORT(type, name, parameters)                                     \
+  type entry_##name parameters;                                            \
+  extern __typeof__(entry_##name) weak_##name __asm__("nccl" #name)        \
+      __attribute__((weak, alias("entry_" #name), visibility("default"))); \
+  extern __typeof__(entry_##name) strong_##name __asm__("pnccl" #name)     \
+      __attribute__((alias("entry_" #name), visibility("default")));       \
+  type entry_##name parameters
+
+#define W(pointer) ((uintptr_t)(pointer))
+#define THREAD W(&this_thread)
+
+#define FORWARD(name, parameters, target, arguments)                                            \
+  _Static_assert(__builtin_types_compatible_p(__typeof__(nccl##name), ncclResult_t parameters), \
+                 "nccl" #name " differs from the header");                                      \
+  EXPORT(ncclResult_t, name, parameters) {                                                      \
+    int result;                                                                                 \
+    const struct core* core = enter_core("nccl" #name, &result);                                \
+    return core ? core->target arguments : result;                                              \
+  }
+
+#define CALL(name, parameters, arguments) FORWARD(name, parameters, name, arguments)
+
+#define DATA(name, kind, parameters, send, receive, op, rank) \
+  FORWARD(name, parameters, MoveData,                         \
+          (THREAD, W("nccl" #name), tutti_##kind, W(send), W(receive), count, type, op, rank, W(comm), W(stream)))
+
+struct team {
+  int ranks, rank, stride;
+};
+#define NO_TEAM ((struct team){0, -1, 0})
+
+// A function that reads no argument serves any parameter list.
+#define REFUSED(name, type, value)                               \
+  EXPORT(type, name, (void)) {                                   \
+    int result;                                                  \
+    const struct core* core = enter_core("nccl" #name, &result); \
+    if (core) core->Refuse(W("nccl" #name));                     \
+    return value;                                                \
+  }
+
+#include "calls.h"
+
+// These answer without the core, so that a program can ask them and then fork.
+
+EXPORT(ncclResult_t, GetVersion, (int* version)) {
+  if (!version) {
+    snprintf(process.last_error, sizeof process.last_error, "ncclGetVersion: version is NULL");
+    return ncclInvalidArgument;
+  }
+  *version = 22809;
+  return ncclSuccess;
+}
+
+EXPORT(const char*, GetLastError, (ncclComm_t comm)) {
+  (void)comm;
+  return process.last_error;
+}
+
+EXPORT(const char*, GetErrorString, (ncclResult_t result)) {
+  static const char* const texts[] = {
+      [ncclSuccess] = "no error",
+      [ncclUnhandledCudaError] = "unhandled cuda error (ncclGetLastError has the cause)",
+      [ncclSystemError] = "unhandled system error (ncclGetLastError has the cause)",
+      [ncclInternalError] = "internal error in Tutti (ncclGetLastError has the cause)",
+      [ncclInvalidArgument] = "invalid argument (ncclGetLastError has the cause)",
+      [ncclInvalidUsage] = "invalid usage (ncclGetLastError has the cause)",
+      [ncclRemoteError] = "another rank has exited, failed or is late (ncclGetLastError names it)",
+      [ncclInProgress] = "operation in progress",
+  };
+  return (unsigned)result < ncclNumResults ? texts[result] : "unknown result code";
+}
+
+EXPORT(void, ResetDebugInit, (void)) {
+  int result;
+  const struct core* core = enter_core("ncclResetDebugInit", &result);
+  if (core) core->ResetDebugInit();
+}
+
+__attribute__((visibility("default"))) void ncclResetDebugInitInternal(void) { entry_ResetDebugInit(); }

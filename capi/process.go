@@ -1,0 +1,114 @@
+// The core of the library: a shared object that the C front loads. This package turns C's types into
+// Go's, and errors into result codes. It holds no policy.
+package main
+
+// #include "front/shared.h"
+import "C"
+
+import (
+	"errors"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+
+	"tutti/core/comm"
+	"tutti/core/config"
+	"tutti/core/diag"
+	"tutti/core/fault"
+	"tutti/core/inherit"
+	"tutti/device"
+)
+
+func main() {}
+
+// word is a pointer or a handle from C.
+type word uintptr
+
+var process *C.struct_tutti_process
+
+//export tuttiStart
+func tuttiStart(shared word) {
+	process = at[C.struct_tutti_process](shared)
+	process.descriptors = C.uintptr_t(addressOf(&inherit.Descriptors))
+	process.descriptor_words = C.uint32_t(len(inherit.Descriptors))
+	// Each rank of a process may keep a thread busy, and more than that only costs threads and memory.
+	runtime.GOMAXPROCS(min(max(runtime.NumCPU(), 12), 40))
+	tuttiResetDebugInit()
+}
+
+//export tuttiResetDebugInit
+func tuttiResetDebugInit() {
+	run("ncclResetDebugInit", func() error {
+		settings, _ := config.Load(cEnvironment{})
+		settings.Log.Remember = rememberError
+		diag.Configure(settings.Log)
+		return nil
+	})
+}
+
+//export tuttiRefuse
+func tuttiRefuse(name word) { resultOf(borrowString(name), errUnsupported) }
+
+var errUnsupported = fault.InvalidUsage.Errorf("this call is not supported by Tutti")
+
+// run makes a call. A panic, such as from a wild pointer, becomes its error.
+func run(name string, call func() error) C.int { return resultOf(name, guard(call)) }
+
+func guard(call func() error) error {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	return fault.Guard(call)
+}
+
+func resultOf(name string, err error) C.int {
+	if err != nil && !errors.Is(err, fault.ErrInProgress) {
+		diag.Log(0).Warn("%s: %v", name, err)
+	}
+	return C.int(fault.CodeOf(err))
+}
+
+// required returns the place that an argument points to.
+func required[T any](argument string, pointer word) (*T, error) {
+	if pointer == 0 {
+		return nil, fault.InvalidArgument.Errorf("%s is NULL", argument)
+	}
+	return at[T](pointer), nil
+}
+
+// reported holds the lines about settings that have been logged.
+var reported sync.Map
+
+func isNews(line string) bool {
+	_, isOld := reported.LoadOrStore(line, nil)
+	return !isOld
+}
+
+// openDriver reads the settings afresh, since programs change them as they go.
+func openDriver() (*config.Settings, device.Driver, error) {
+	settings, err := config.Load(cEnvironment{})
+	if banner := "NCCL version 2.28.9+Tutti"; isNews(banner) {
+		diag.Banner(banner)
+	}
+	for _, warning := range settings.Warnings {
+		if isNews(warning) {
+			diag.Log(0).Alert("%s", warning)
+		}
+	}
+	for _, variable := range settings.Used {
+		if isNews(variable) {
+			diag.Log(0).Info(diag.Env, "%s is set", variable)
+		}
+	}
+	for _, variable := range settings.Ignored {
+		if isNews(variable) {
+			diag.Log(0).Info(diag.Env, "%s has no effect", variable)
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	atomic.StoreUint32((*uint32)(&process.has_device), 1)
+	keepHandlersOffGoStacks()
+	driver, err := comm.Driver(settings)
+	return settings, driver, err
+}

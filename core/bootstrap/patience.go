@@ -1,0 +1,68 @@
+package bootstrap
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"tutti/core/diag"
+	"tutti/core/fault"
+)
+
+// WarnAfter is how long a wait lasts before a warning names the late ranks.
+const WarnAfter = 60 * time.Second
+
+// Patience says how long to wait for ranks that are alive but late.
+type Patience struct {
+	// Timeout is the limit. Zero is none.
+	Timeout time.Duration
+	Log     diag.Log
+	Rank    int
+}
+
+// Exceeded returns the error for a wait that has passed the timeout.
+func (p Patience) Exceeded(activity string, late []int) error {
+	return fault.Remote.Errorf("rank %d waited %v (TUTTI_TIMEOUT) in %s for %s", p.Rank, p.Timeout, activity, listRanks(late))
+}
+
+// Warn reports a wait that has passed WarnAfter.
+func (p Patience) Warn(activity string, late []int) {
+	p.Log.Alert("rank %d has waited %v in %s for %s, and goes on waiting", p.Rank, WarnAfter, activity, listRanks(late))
+}
+
+func listRanks(ranks []int) string {
+	names := make([]string, len(ranks))
+	for i, rank := range ranks {
+		names[i] = fmt.Sprint("rank ", rank)
+	}
+	return strings.Join(names, ", ")
+}
+
+// clock times one wait. Its timer fires for the warning, and then for the timeout.
+type clock struct {
+	Patience
+	activity string
+	timer    *time.Timer
+	isFinal  bool
+}
+
+func (p Patience) start(activity string) *clock {
+	if p.Timeout > 0 && p.Timeout <= WarnAfter {
+		return &clock{p, activity, time.NewTimer(p.Timeout), true}
+	}
+	return &clock{p, activity, time.NewTimer(WarnAfter), false}
+}
+
+func (c *clock) stop() { c.timer.Stop() }
+
+// expire is called when the timer fires. An error ends the wait.
+func (c *clock) expire(late []int) error {
+	if c.isFinal {
+		return c.Exceeded(c.activity, late)
+	}
+	c.Warn(c.activity, late)
+	if c.isFinal = true; c.Timeout > 0 {
+		c.timer.Reset(c.Timeout - WarnAfter)
+	}
+	return nil
+}

@@ -1,0 +1,172 @@
+// Package comm is the life of a communicator: it is created or split off, used, and ended.
+package comm
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"tutti/core/bootstrap"
+	"tutti/core/config"
+	"tutti/core/diag"
+	"tutti/core/fault"
+	"tutti/core/health"
+	"tutti/device"
+	"tutti/enqueue"
+	"tutti/transport/memlink"
+)
+
+// Config is the part of ncclConfig_t that has an effect.
+type Config struct {
+	IsBlocking bool
+	// MinBlocks and MaxBlocks are 0 if unset.
+	MinBlocks, MaxBlocks int
+	Name                 string
+}
+
+// Comm is one rank of a communicator.
+//
+//	New -> creating -> ready <-> splitting or finalizing -> ended by Destroy
+//	          \-> failed          any state -> ended by Abort
+type Comm struct {
+	id          bootstrap.ID
+	rank, ranks int
+	config      Config
+	settings    *config.Settings
+	device      device.Device
+	log         diag.Log
+
+	// ctx is cancelled when the communicator ends.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// pending counts the jobs that have been asked for and have not finished.
+	pending atomic.Int32
+	// running is held for reading by each job while it runs, and for writing by the end.
+	running sync.RWMutex
+	// parts is set when creation succeeds.
+	parts atomic.Pointer[parts]
+	// jobFailure is the first error of a job that nobody waited for, or of creation.
+	jobFailure  atomic.Pointer[error]
+	isFinalized atomic.Bool
+
+	mutex sync.Mutex // guards the rest
+	// splits counts the calls of Split; lastSplit is closed when the latest is done with the mesh.
+	splits        int
+	lastSplit     chan struct{}
+	registrations map[uintptr]struct{}
+}
+
+// parts is what a working communicator is made of. After a failed creation, the later ones are nil.
+type parts struct {
+	mesh     *bootstrap.Mesh
+	links    *memlink.Links
+	executor device.Executor
+	monitor  *health.Monitor
+	queue    *enqueue.Queue
+}
+
+// New returns a communicator that is not yet connected: see Create.
+func New(id bootstrap.ID, rank, ranks int, on device.Device, cfg Config, settings *config.Settings) *Comm {
+	if settings.Blocking.IsSet {
+		cfg.IsBlocking = settings.Blocking.IsOn
+	}
+	c := &Comm{
+		id: id, rank: rank, ranks: ranks, config: cfg, settings: settings, device: on, log: diag.Log(on.Info().Ordinal),
+		lastSplit: make(chan struct{}), registrations: map[uintptr]struct{}{},
+	}
+	close(c.lastSplit)
+	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	return c
+}
+
+// Rank is this rank's number.
+func (c *Comm) Rank() int { return c.rank }
+
+// Ranks is the size of the communicator.
+func (c *Comm) Ranks() int { return c.ranks }
+
+// Ordinal is the number of the rank's device.
+func (c *Comm) Ordinal() int { return int(c.log) }
+
+// Config returns the configuration in force, which a child inherits.
+func (c *Comm) Config() Config { return c.config }
+
+// Err returns the communicator's failure, fault.ErrInProgress while a job runs, or nil. It never blocks.
+func (c *Comm) Err() error {
+	isPending := c.pending.Load() > 0
+	if failure := c.jobFailure.Load(); failure != nil {
+		return *failure
+	}
+	if p := c.parts.Load(); p != nil && p.monitor.HasFailed() {
+		return p.monitor.Err()
+	}
+	if isPending {
+		return fault.ErrInProgress
+	}
+	return nil
+}
+
+var errNotReady = fault.InvalidArgument.Errorf("comm is still in progress: wait until ncclCommGetAsyncError gives ncclSuccess")
+
+// Queue returns what takes the communicator's calls, once it is ready for them.
+func (c *Comm) Queue() (*enqueue.Queue, error) {
+	if p := c.parts.Load(); p != nil {
+		return p.queue, nil
+	}
+	if failure := c.jobFailure.Load(); failure != nil {
+		return nil, *failure
+	}
+	return nil, errNotReady
+}
+
+// job wraps work so that Err shows it and the end waits for it. finish gets its result, or why it never ran.
+func (c *Comm) job(work func() error, finish func(error)) enqueue.Job {
+	c.pending.Add(1)
+	done := func(err error) {
+		if err != nil && (!c.config.IsBlocking || c.parts.Load() == nil) {
+			c.jobFailure.CompareAndSwap(nil, &err)
+		}
+		finish(err)
+		c.pending.Add(-1)
+	}
+	return enqueue.Job{IsBlocking: c.config.IsBlocking, Drop: done, Run: func() error {
+		c.running.RLock()
+		defer c.running.RUnlock()
+		err := context.Cause(c.ctx)
+		if err == nil {
+			err = fault.Guard(work)
+		}
+		done(err)
+		return err
+	}}
+}
+
+// registrationsMade numbers registrations across communicators.
+var registrationsMade atomic.Uintptr
+
+// Register records a buffer, and returns its handle. Calls stage all buffers alike, so nothing is mapped.
+func (c *Comm) Register(address uintptr, bytes uint64) (uintptr, error) {
+	q, err := c.Queue()
+	if err != nil || address == 0 || bytes == 0 {
+		return 0, err
+	}
+	if err := q.CheckBuffer("buff", address); err != nil {
+		return 0, err
+	}
+	handle := registrationsMade.Add(1) << 12
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.registrations[handle] = struct{}{}
+	return handle, nil
+}
+
+// Deregister forgets a registration. It waits for nothing, and works on a failed communicator.
+func (c *Comm) Deregister(argument string, handle uintptr) error {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if _, isKnown := c.registrations[handle]; !isKnown && handle != 0 {
+		return fault.InvalidUsage.Errorf("%s %#x is not registered with this communicator", argument, handle)
+	}
+	delete(c.registrations, handle)
+	return nil
+}

@@ -1,0 +1,123 @@
+package comm
+
+import (
+	"context"
+	"time"
+
+	"tutti/core/bootstrap"
+	"tutti/core/diag"
+	"tutti/core/fault"
+	"tutti/core/health"
+	"tutti/enqueue"
+)
+
+var (
+	errFinalized = fault.InvalidArgument.Errorf("comm was finalized")
+	errDestroyed = fault.InvalidArgument.Errorf("comm was destroyed")
+	errAborted   = fault.InvalidUsage.Errorf("comm was aborted")
+)
+
+// Finalize returns the job that completes this rank's queued calls. It takes no more after that.
+func (c *Comm) Finalize() (enqueue.Job, error) {
+	if _, err := c.Queue(); err != nil {
+		return enqueue.Job{}, err
+	}
+	if c.isFinalized.Swap(true) {
+		return enqueue.Job{}, errFinalized
+	}
+	return c.job(func() error { return c.drain(errFinalized) }, func(error) {}), nil
+}
+
+// drain waits for this rank's calls, which needs the peers only as far as those calls do.
+func (c *Comm) drain(refusal error) error {
+	p := c.parts.Load()
+	if p == nil {
+		return nil
+	}
+	p.queue.Close(refusal)
+	waitUntil(func() bool { return p.executor.IsIdle() || p.monitor.HasFailed() || c.ctx.Err() != nil })
+	if err := p.monitor.Err(); err != nil {
+		return err
+	}
+	return context.Cause(c.ctx)
+}
+
+func waitUntil(holds func() bool) {
+	for pause := 50 * time.Microsecond; !holds(); pause = min(pause*5/4, 100*time.Millisecond) {
+		time.Sleep(pause)
+	}
+}
+
+// Destroy completes this rank's queued calls, and ends the communicator. It is no barrier. It
+// returns a failure that it finds while it waits, as the application has then not heard of it.
+func (c *Comm) Destroy() error {
+	known := c.Err()
+	waitUntil(func() bool { return c.pending.Load() == 0 })
+	err := c.drain(errDestroyed)
+	c.end(errDestroyed, "has destroyed its communicator")
+	c.log.Info(diag.Init, "comm %s rank %d nranks %d - Destroy COMPLETE", c.label(), c.rank, c.ranks)
+	if code := fault.CodeOf(known); code != fault.Success && code != fault.InProgress {
+		return nil
+	}
+	return err
+}
+
+// Abort ends the communicator in any state, from any thread, and frees its streams. It needs no peer.
+func (c *Comm) Abort() {
+	c.end(errAborted, "has aborted its communicator")
+	c.log.Info(diag.Init, "comm %s rank %d nranks %d - Abort COMPLETE", c.label(), c.rank, c.ranks)
+}
+
+// freeLimit is how long the end waits for its memory to be freed. It then goes on in the background.
+const freeLimit = 500 * time.Millisecond
+
+func (c *Comm) end(cause error, deed string) {
+	c.cancel(cause)
+	if p := c.parts.Load(); p != nil {
+		p.monitor.Stop(cause)
+	}
+	freed := make(chan struct{})
+	go func() {
+		if err := fault.Guard(func() error { c.dismantle(cause, deed, freed); return nil }); err != nil {
+			c.log.Warn("ending a communicator: %v", err)
+		}
+	}()
+	select {
+	case <-freed:
+	case <-time.After(freeLimit):
+	}
+}
+
+// dismantle frees memory only when no kernel or graph can touch it. It closes done when all that
+// is left is to wait for the application's graphs.
+func (c *Comm) dismantle(cause error, deed string, done chan struct{}) {
+	c.running.Lock()
+	defer c.running.Unlock()
+	p := c.parts.Load()
+	if p == nil {
+		close(done)
+		return
+	}
+	p.monitor.Stop(cause)
+	p.mesh.Leave(bootstrap.Departure{Cause: health.Blame(p.mesh, deed)})
+	p.mesh.Close()
+	neighbours.remove(c)
+	p.queue.Close(cause)
+	waitUntil(p.executor.IsIdle)
+	if p.executor.IsCaptured() {
+		close(done)
+		waitUntil(func() bool { return !p.executor.IsCaptured() })
+	} else {
+		defer close(done)
+	}
+	p.free()
+}
+
+func (p *parts) free() {
+	if p.executor != nil {
+		p.executor.Close()
+	}
+	if p.links != nil {
+		p.links.Close()
+	}
+}

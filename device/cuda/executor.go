@@ -1,0 +1,179 @@
+package cuda
+
+import (
+	"cmp"
+	"encoding/binary"
+
+	"tutti/core/fault"
+	"tutti/core/status"
+	"tutti/device"
+	"tutti/device/gpu"
+)
+
+// executor launches one communicator's kernels.
+type executor struct {
+	*Device
+	kernelSet
+	state   device.Mapping
+	record  pinnedRecord
+	encoder *gpu.Encoder
+	order
+
+	// handover passes a batch between its streams, and aside is the stream for a batch that must
+	// keep out of them. Few programs need aside, and each stream takes one of the GPU's few queues.
+	handover event
+	aside    stream
+
+	// The current batch's stream, and whether that is being captured.
+	stream     stream
+	isCaptured bool
+}
+
+// NewExecutor implements device.Device.
+func (d *Device) NewExecutor(w device.Wiring) (device.Executor, error) {
+	e := &executor{Device: d, order: order{ordersReplays: w.OrderReplays}}
+	var err error
+	if e.kernelSet, err = d.kernels(); err != nil {
+		return nil, err
+	}
+	if e.record, err = d.takeRecord(); err != nil {
+		return nil, err
+	}
+	if e.state, err = d.createZeroed(gpu.StateBytes(w.Geometry.Lanes), func(memory) error { return nil }); err != nil {
+		d.returnRecord(e.record)
+		return nil, err
+	}
+	e.encoder = gpu.NewEncoder(e.state.Address, w)
+	err = d.within(func() error {
+		const disableTiming = 2
+		return cmp.Or(gpu.InitState(d, e.state.Address, e.record.onDevice, w),
+			cu.EventCreate(&e.handover, disableTiming).of("cuEventCreate"),
+			cu.EventCreate(&e.latest, disableTiming).of("cuEventCreate"))
+	})
+	if err != nil {
+		e.Close()
+		return nil, err
+	}
+	return e, nil
+}
+
+func (e *executor) Status() *status.Record { return &e.record.get().status }
+
+func (e *executor) IsCaptured() bool { return e.record.get().graphs.Load() > 0 }
+
+// Start launches in the batch's first stream, after its other streams.
+func (e *executor) Start(batch *device.Batch, isAside bool) error {
+	previous, err := e.enter()
+	if err != nil {
+		return err
+	}
+	defer e.leave(previous)
+	capture, err := commonCapture(batch.Streams)
+	if err != nil {
+		return err
+	}
+	if err := e.gatherStreams(batch.Streams, isAside); err != nil {
+		return err
+	}
+	if e.isCaptured = capture.id != 0; e.isCaptured {
+		return e.launchInGraph(batch, capture)
+	}
+	return e.launchInOrder(batch)
+}
+
+func commonCapture(streams []stream) (captureInfo, error) {
+	first, err := captureOf(streams[0], false)
+	for _, s := range streams[1:] {
+		other, otherErr := captureOf(s, false)
+		if err = cmp.Or(err, otherErr); err == nil && other.id != first.id {
+			err = fault.InvalidUsage.Errorf("a group's streams for one communicator must all be in one graph capture, or all in none")
+		}
+	}
+	if err != nil {
+		return first, device.Refusal{Cause: err}
+	}
+	return first, nil
+}
+
+func (e *executor) gatherStreams(streams []stream, isAside bool) error {
+	e.stream = streams[0]
+	if isAside {
+		if e.aside == 0 {
+			if err := e.within(func() error { return cu.StreamCreate(&e.aside, streamNonBlocking).of("cuStreamCreate") }); err != nil {
+				return err
+			}
+		}
+		e.stream = e.aside
+	}
+	for _, s := range streams {
+		if err := e.handOver(s, e.stream); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// handOver makes one stream wait for what another holds now.
+func (e *executor) handOver(from, to stream) error {
+	if from == to {
+		return nil
+	}
+	return cmp.Or(recordEvent(e.handover, from), waitEvent(to, e.handover, 0))
+}
+
+func (e *executor) Join(batch *device.Batch) error {
+	if len(batch.Streams) == 1 && batch.Streams[0] == e.stream {
+		return nil
+	}
+	previous, err := e.enter()
+	if err != nil {
+		return err
+	}
+	defer e.leave(previous)
+	for _, s := range batch.Streams {
+		err = cmp.Or(err, e.handOver(e.stream, s))
+	}
+	return err
+}
+
+// Upload implements gpu.Launcher.
+func (e *executor) Upload(parameter *gpu.Upload) error {
+	return launch(e.upload, e.stream, 1, gpu.MaxThreads/2, false, parameter)
+}
+
+// Run implements gpu.Launcher.
+func (e *executor) Run(parameter *gpu.Launch, blocks, threads int) error {
+	parameter.IsCounted = !e.isCaptured
+	err := launch(e.run, e.stream, blocks, threads, e.canOverlap, parameter)
+	if err == nil && parameter.IsCounted {
+		e.launchedBlocks += uint32(blocks)
+	}
+	return err
+}
+
+// IsIdle is also true once the context has failed or is gone, for then nothing runs in it.
+func (e *executor) IsIdle() bool {
+	var finished [4]byte
+	isReplaying := false
+	err := e.within(func() error {
+		isReplaying = e.IsCaptured() && cu.EventQuery(e.latest) == errorNotReady
+		return e.Read(finished[:], e.state.Address+gpu.FinishedBlocksAt)
+	})
+	return err != nil || !isReplaying && binary.LittleEndian.Uint32(finished[:]) == e.launchedBlocks
+}
+
+func (e *executor) Close() {
+	_ = e.within(func() error {
+		for _, ev := range []event{e.handover, e.latest} {
+			if ev != 0 {
+				cu.EventDestroy(ev)
+			}
+		}
+		if e.aside != 0 {
+			cu.StreamDestroy(e.aside)
+		}
+		return nil
+	})
+	e.state.Unmap()
+	e.returnRecord(e.record)
+}

@@ -1,0 +1,137 @@
+package cuda
+
+import (
+	"cmp"
+	"slices"
+
+	"tutti/device"
+	"tutti/device/gpu"
+)
+
+// order keeps a communicator's calls and replays in the order issued, whatever their streams.
+//
+// While no graph exists, calls in one stream cost nothing. A call in another stream waits for the
+// count of finished blocks, which does not need the earlier stream to exist still.
+//
+// Replays happen without the library. So while a graph exists, every call and every replay waits for
+// one event and then records it; CUDA resolves those in the order in which they are issued.
+type order struct {
+	ordersReplays bool
+	latest        event
+	// launchedBlocks is what the count of finished blocks will reach, and lastStream their stream's id.
+	hasLaunched    bool
+	launchedBlocks uint32
+	lastStream     uint64
+	// captures holds the latest ones. CUDA does not say when a capture has ended.
+	captures []capture
+}
+
+// capture is what a communicator has put into one graph.
+type capture struct {
+	id uint64
+	// The last kernel, its stream, and the node that records the event after it.
+	kernel, recorder node
+	stream           stream
+}
+
+const rememberedCaptures = 64
+
+func (e *executor) launchInOrder(batch *device.Batch) error {
+	id, err := streamID(e.stream)
+	if err != nil {
+		return err
+	}
+	isAmongReplays := e.ordersReplays && e.IsCaptured()
+	if isAmongReplays {
+		err = waitEvent(e.stream, e.latest, 0)
+	} else if id != e.lastStream && e.hasLaunched {
+		err = e.awaitLaunched(e.stream)
+	}
+	if err != nil {
+		return err
+	}
+	e.lastStream, e.hasLaunched = id, true
+	if err := e.encoder.Encode(batch, e); err != nil || !isAmongReplays {
+		return err
+	}
+	return recordEvent(e.latest, e.stream)
+}
+
+func (e *executor) awaitLaunched(s stream) error {
+	return waitCounter(s, e.state.Address+gpu.FinishedBlocksAt, e.launchedBlocks)
+}
+
+func (e *executor) launchInGraph(batch *device.Batch, info captureInfo) error {
+	return e.within(func() error {
+		c, err := e.joinCapture(info)
+		if err != nil {
+			return err
+		}
+		if c.kernel != 0 && c.stream != e.stream {
+			if err := cu.StreamUpdateCaptureDependencies(e.stream, &c.kernel, 1, 0).of("cuStreamUpdateCaptureDependencies"); err != nil {
+				return err
+			}
+		}
+		if err := e.encoder.Encode(batch, e); err != nil {
+			return err
+		}
+		if info, err = captureOf(e.stream, true); err != nil {
+			return err
+		}
+		previous := c.kernel
+		c.kernel, c.stream = info.tip, e.stream
+		switch {
+		case !e.ordersReplays:
+			return nil
+		case previous == 0:
+			return cu.GraphAddEventRecordNode(&c.recorder, info.graph, &c.kernel, 1, e.latest).of("cuGraphAddEventRecordNode")
+		}
+		// One recorder moves along behind the last kernel, so that a graph of calls stays a chain.
+		return cmp.Or(cu.GraphAddDependencies(info.graph, &c.kernel, &c.recorder, 1).of("cuGraphAddDependencies"),
+			cu.GraphRemoveDependencies(info.graph, &previous, &c.recorder, 1).of("cuGraphRemoveDependencies"))
+	})
+}
+
+// joinCapture prepares a graph for the communicator's first call in it.
+func (e *executor) joinCapture(info captureInfo) (*capture, error) {
+	if i := slices.IndexFunc(e.captures, func(c capture) bool { return c.id == info.id }); i >= 0 {
+		return &e.captures[i], nil
+	}
+	if e.ordersReplays && !e.IsCaptured() && e.hasLaunched {
+		if err := e.recordLaunched(); err != nil {
+			return nil, err
+		}
+	}
+	if err := e.countGraph(info.graph); err != nil {
+		return nil, err
+	}
+	if e.ordersReplays {
+		const external = 1
+		if err := waitEvent(e.stream, e.latest, external); err != nil {
+			return nil, err
+		}
+	}
+	e.captures = append(e.captures[max(0, len(e.captures)-rememberedCaptures):], capture{id: info.id})
+	return &e.captures[len(e.captures)-1], nil
+}
+
+// recordLaunched makes the event stand for the calls that were launched without it.
+func (e *executor) recordLaunched() error {
+	var s stream
+	if err := cu.StreamCreate(&s, streamNonBlocking).of("cuStreamCreate"); err != nil {
+		return err
+	}
+	defer cu.StreamDestroy(s)
+	return cmp.Or(e.awaitLaunched(s), recordEvent(e.latest, s))
+}
+
+// countGraph counts a graph until it, its instances and their launches are all gone.
+func (e *executor) countGraph(g graph) error {
+	const noDestructorSync, move = 1, 1
+	var object uintptr
+	if err := cu.UserObjectCreate(&object, e.record.onHost+graphsAt, countDown(), 1, noDestructorSync).of("cuUserObjectCreate"); err != nil {
+		return err
+	}
+	e.record.get().graphs.Add(1)
+	return cu.GraphRetainUserObject(g, object, 1, move).of("cuGraphRetainUserObject")
+}

@@ -1,0 +1,118 @@
+// Package gpu turns batches into kernel parameters. It knows no vendor's driver.
+//
+// The types here are twins of those in kernels/layout.h.
+package gpu
+
+import (
+	"tutti/core/coll"
+	"tutti/core/status"
+	"tutti/device"
+	"tutti/transport/fifo"
+)
+
+// Limits of the kernels.
+const (
+	MinThreads = 128
+	MaxThreads = 512
+	// InlineBytes is the largest batch that travels in tuttiRun's parameters.
+	InlineBytes = 960
+	// TableBytes is the largest batch of all. It is uploaded to the State first.
+	TableBytes  = 1 << 20
+	UploadBytes = 4064
+)
+
+// Call is a device.Call. A batch starts with its calls.
+type Call struct {
+	Input, Output     uintptr
+	Bytes, ChunkBytes uint64
+	Scalar, Count     uint64
+	What, Signature   uint32
+	SliceBytes        uint32
+	// CodeAt is where the batch holds the call's program.Set.
+	CodeAt   uint32
+	Lanes    uint16
+	Programs uint8
+	Protocol fifo.Protocol
+	Type     coll.Type
+	Fold     coll.Op
+	Scaling  device.Scaling
+	IsLocal  bool
+	// IsMisaligned is set if some chunk does not start on a 16-byte boundary.
+	IsMisaligned bool
+	_            [7]byte
+}
+
+// Transfer is a device.Transfer.
+type Transfer struct {
+	Buffer                      uintptr
+	Bytes                       uint64
+	What, Signature, SliceBytes uint32
+	Lanes                       uint16
+	Protocol                    fifo.Protocol
+}
+
+// Queue locates in a batch the transfers of one peer and direction.
+type Queue struct {
+	TransfersAt uint32
+	Transfers   uint16
+	Peer        uint8
+	IsSend      bool
+}
+
+// Peer is what one lane knows of one peer.
+type Peer struct {
+	Inbox, Outbox uintptr
+	// Sent and Received count messages. Credit is the last value seen of the peer's count of consumed ones.
+	Sent, Received, Credit [fifo.Classes]uint32
+	// Sends and Receives count the transfers that have used the lane.
+	Sends, Receives uint32
+	Pulls           uint32
+	_               uint32
+}
+
+// Lane is the sequence state of one block, which it loads when it starts and stores when it ends.
+type Lane struct {
+	// Calls counts the collectives that have used the lane.
+	Calls uint32
+	_     [3]uint32
+	Peers [coll.MaxRanks]Peer
+}
+
+// State is a communicator's private memory on its GPU.
+type State struct {
+	// FinishedBlocks counts the blocks of counted launches that have ended.
+	FinishedBlocks uint32
+	// IsAborted is set once a wait has been released. Later launches then do nothing.
+	IsAborted uint32
+	// Status is the address of the status.Record.
+	Status uintptr
+	// Calls and Receives are this rank's side of the notes in a fifo.Header.
+	Calls    [fifo.NoteDepth]status.Note
+	Receives [coll.MaxRanks][fifo.NoteDepth]status.Note
+	Table    [TableBytes]byte
+	// Lanes has as many entries as the communicator has lanes.
+	Lanes [1]Lane
+}
+
+// Shape locates a class's slots within a lane of an inbox.
+type Shape struct{ Offset, SlotBytes uint32 }
+
+// Launch is the parameter of tuttiRun.
+type Launch struct {
+	State                       uintptr
+	Shapes                      [fifo.Classes]Shape
+	BatchBytes, Calls, QueuesAt uint32
+	Queues, Rank, Ranks         uint8
+	// IsCounted makes each block count itself in State.FinishedBlocks.
+	IsCounted bool
+	_         [8]byte
+	Batch     [InlineBytes]byte
+}
+
+// Upload is the parameter of tuttiUpload.
+type Upload struct {
+	To    uintptr
+	Bytes uint32
+	_     uint32
+	Data  [UploadBytes]byte
+}

@@ -1,0 +1,87 @@
+package enqueue
+
+import (
+	"tutti/core/diag"
+	"tutti/core/fault"
+	"tutti/device"
+	"tutti/device/program"
+	"tutti/graph/choice"
+)
+
+// route is how a call of one size runs.
+type route struct {
+	programs   *program.Set
+	chunkBytes uint64
+	cut        device.Cut
+}
+
+func (r route) applyTo(c device.Call) device.Call {
+	c.Programs, c.ChunkBytes, c.Cut = r.programs, r.chunkBytes, r.cut
+	return c
+}
+
+// maxRoutes bounds the cache of a program whose sizes never repeat.
+const maxRoutes = 4096
+
+// planner caches a communicator's choices, and the programs of the plans that it has verified.
+type planner struct {
+	chooser  *choice.Chooser
+	rank     int
+	log      diag.Log
+	routes   map[choice.Call]route
+	programs map[*choice.Algorithm]*program.Set
+}
+
+func newPlanner(chooser *choice.Chooser, rank int, log diag.Log) planner {
+	return planner{chooser, rank, log, map[choice.Call]route{}, map[*choice.Algorithm]*program.Set{}}
+}
+
+func (p *planner) collective(call choice.Call) (route, error) {
+	if r, isKnown := p.routes[call]; isKnown {
+		return r, nil
+	}
+	best := p.chooser.Options(call)[0]
+	p.log.Info(diag.Tuning, "%v of %d bytes: %s %v on %d lanes, %d ticks of %d bytes, predicted %.1f us",
+		call.Kind, call.Bytes, best.Name, best.Protocol, best.Lanes, best.Ticks, best.SliceBytes, best.Microseconds)
+	r, err := p.route(best, p.rank)
+	if err == nil {
+		if len(p.routes) == maxRoutes {
+			clear(p.routes)
+		}
+		p.routes[call] = r
+	}
+	return r, err
+}
+
+func (p *planner) local(bytes uint64) (route, error) { return p.route(p.chooser.Copy(bytes), 0) }
+
+func (p *planner) transfer(bytes uint64) device.Cut {
+	protocol, cut := p.chooser.Transfer(bytes)
+	return device.Cut{Protocol: protocol, SliceBytes: cut.SliceBytes, Lanes: cut.Lanes}
+}
+
+func (p *planner) route(option choice.Option, rank int) (route, error) {
+	set, isKnown := p.programs[option.Algorithm]
+	if !isKnown {
+		var err error
+		if set, err = compile(option.Algorithm, rank); err != nil {
+			return route{}, fault.Internal.Errorf("%v", err)
+		}
+		p.programs[option.Algorithm] = set
+	}
+	return route{set, option.ChunkBytes, device.Cut{Protocol: option.Protocol, SliceBytes: option.SliceBytes, Lanes: option.Lanes}}, nil
+}
+
+func compile(algorithm *choice.Algorithm, rank int) (*program.Set, error) {
+	plans, err := algorithm.Verify()
+	if err != nil {
+		return nil, err
+	}
+	programs := make([]*program.Program, len(plans))
+	for i, verified := range plans {
+		if programs[i], err = program.Lower(verified, rank); err != nil {
+			return nil, err
+		}
+	}
+	return program.NewSet(programs)
+}

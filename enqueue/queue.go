@@ -1,0 +1,134 @@
+// Package enqueue takes a call from its arguments to its launch: it checks them, collects the
+// group, looks up the plan, and starts one batch for each communicator.
+package enqueue
+
+import (
+	"errors"
+	"sync"
+
+	"tutti/core/diag"
+	"tutti/core/fault"
+	"tutti/device"
+	"tutti/graph/choice"
+)
+
+// Health holds a communicator's first failure.
+type Health interface {
+	Err() error
+	Fail(error)
+}
+
+// Options describes one rank of a communicator.
+type Options struct {
+	// Name is the same on all ranks, and differs between communicators.
+	Name          string
+	Rank, Ranks   int
+	IsBlocking    bool
+	CheckPointers bool
+	Device        device.Device
+	Executor      device.Executor
+	Chooser       *choice.Chooser
+	Health        Health
+}
+
+// Queue takes one rank's calls. In the steady state it allocates nothing.
+type Queue struct {
+	options Options
+	isGPU   bool
+	log     diag.Log
+
+	// mutex is held while a call is described or started, and guards the rest.
+	mutex sync.Mutex
+	// refusal is the error of every call once the queue is closed.
+	refusal   error
+	planner   planner
+	operators map[int32]preMulSum
+	// alone holds a call that is made outside a group.
+	alone work
+}
+
+// NewQueue returns a rank's Queue.
+func NewQueue(options Options) *Queue {
+	info := options.Device.Info()
+	q := &Queue{options: options, isGPU: info.IsGPU(), log: diag.Log(info.Ordinal), operators: map[int32]preMulSum{}}
+	q.planner = newPlanner(options.Chooser, options.Rank, q.log)
+	return q
+}
+
+// Close makes later calls fail with an error. When it returns, no call is being started.
+func (q *Queue) Close(refusal error) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	q.refusal = refusal
+}
+
+// Run starts a call that is made outside a group.
+func (q *Queue) Run(call *Call) error {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	w := &q.alone
+	w.reset(q)
+	if err := q.add(w, call); err != nil {
+		return err
+	}
+	if err := w.pairWithSelf(); err != nil || w.isEmpty() {
+		return err
+	}
+	return q.settle(q.options.Executor.Start(&w.Batch, false))
+}
+
+func (q *Queue) usable() error {
+	if q.refusal != nil {
+		return q.refusal
+	}
+	return q.options.Health.Err()
+}
+
+// settle returns what the application is told of an executor's result. After a batch that may have
+// been started in part, the ranks are out of step for good.
+func (q *Queue) settle(err error) error {
+	if err == nil {
+		return nil
+	}
+	if _, isRefusal := errors.AsType[device.Refusal](err); isRefusal {
+		return err
+	}
+	q.options.Health.Fail(err)
+	return q.options.Health.Err()
+}
+
+// work is what one group asks of one communicator.
+type work struct {
+	queue *Queue
+	device.Batch
+	// selfSends and selfReceives wait to be paired into copies.
+	selfSends, selfReceives []device.Transfer
+	isAside                 bool
+}
+
+func (w *work) reset(q *Queue) {
+	w.queue, w.isAside = q, false
+	w.Streams, w.Calls, w.Transfers = w.Streams[:0], w.Calls[:0], w.Transfers[:0]
+	w.selfSends, w.selfReceives = w.selfSends[:0], w.selfReceives[:0]
+}
+
+func (w *work) isEmpty() bool { return len(w.Calls) == 0 && len(w.Transfers) == 0 }
+
+// pairWithSelf turns the sends and receives that a rank has for itself into copies.
+func (w *work) pairWithSelf() error {
+	q := w.queue
+	if len(w.selfSends) != len(w.selfReceives) {
+		return fault.InvalidUsage.Errorf("peer %d is the caller, and has %d sends for %d receives: they must pair up within one group",
+			q.options.Rank, len(w.selfSends), len(w.selfReceives))
+	}
+	for i, send := range w.selfSends {
+		receive := w.selfReceives[i]
+		if send.Bytes != receive.Bytes {
+			return fault.InvalidUsage.Errorf("rank %d sends itself %d bytes, but receives %d", q.options.Rank, send.Bytes, receive.Bytes)
+		}
+		if err := q.addLocal(w, device.Call{Input: send.Buffer, Output: receive.Buffer, Bytes: send.Bytes}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
