@@ -1,0 +1,142 @@
+package tests
+
+import (
+	"debug/elf"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func openELF(t *testing.T) *elf.File {
+	file, err := elf.Open(libraryPath())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { file.Close() })
+	return file
+}
+
+func exports(t *testing.T) (names []string) {
+	for _, symbol := range must(openELF(t).DynamicSymbols()) {
+		if symbol.Section != elf.SHN_UNDEF {
+			names = append(names, symbol.Name)
+		}
+	}
+	return names
+}
+
+func TestExportsOnlyTheAPI(t *testing.T) {
+	names := exports(t)
+	for _, name := range names {
+		switch {
+		case !strings.HasPrefix(name, "nccl") && !strings.HasPrefix(name, "pnccl"):
+			t.Errorf("%s is exported", name)
+		case name[0] == 'n' && name != "ncclResetDebugInitInternal" && !slices.Contains(names, "p"+name):
+			t.Errorf("%s has no profiling twin", name)
+		}
+	}
+	if !slices.Contains(names, "ncclAllToAll") {
+		t.Error("ncclAllToAll is not exported")
+	}
+}
+
+// A name that is missing makes a client fail to load, or bind to a second NCCL.
+func TestExportsEveryNameOfNCCL(t *testing.T) {
+	list, err := os.ReadFile("../../shared/data/nccl-2.32.3-symbols.txt")
+	if errors.Is(err, fs.ErrNotExist) {
+		t.Skipf("needs the list of NCCL's symbols: %v", err)
+	}
+	names := exports(t)
+	for _, name := range strings.Fields(string(must(list, err))) {
+		if !slices.Contains(names, name) {
+			t.Errorf("%s is not exported", name)
+		}
+	}
+}
+
+func TestLinksOnlyTheCLibrary(t *testing.T) {
+	file := openELF(t)
+	if soname := must(file.DynString(elf.DT_SONAME)); !slices.Equal(soname, []string{"libnccl.so.2"}) {
+		t.Errorf("the SONAME is %v", soname)
+	}
+	for _, needed := range must(file.ImportedLibraries()) {
+		if !regexp.MustCompile(`^(libc|libdl|libpthread|ld-linux.*)\.so\.\d$`).MatchString(needed) {
+			t.Errorf("needs %s", needed)
+		}
+	}
+}
+
+// compile builds a program of testdata against the build's header, and returns its path.
+func compile(t *testing.T, compiler, source string, flags ...string) string {
+	t.Helper()
+	if _, err := exec.LookPath(compiler); err != nil {
+		t.Skip(err)
+	}
+	program := filepath.Join(t.TempDir(), strings.TrimSuffix(source, ".c"))
+	runProgram(t, nil, compiler, slices.Concat([]string{
+		"-Wall", "-Wextra", "-Werror", "-I" + filepath.Join(build, "include"), "-o", program, filepath.Join("testdata", source),
+	}, flags)...)
+	return program
+}
+
+func linkFlags() []string {
+	return []string{"-L" + filepath.Dir(libraryPath()), "-Wl,-rpath," + filepath.Dir(libraryPath()), "-lnccl", "-Wl,-z,now"}
+}
+
+func cudaHeaders(t *testing.T) string {
+	roots := []string{"../.toolchain", "../.toolchain/*"}
+	if home := os.Getenv("CUDA_HOME"); home != "" {
+		roots = slices.Insert(roots, 0, home)
+	}
+	for _, root := range roots {
+		for _, folder := range []string{"include", "targets/*/include"} {
+			if found := must(filepath.Glob(filepath.Join(root, folder, "cuda_runtime.h"))); len(found) > 0 {
+				return filepath.Dir(found[0])
+			}
+		}
+	}
+	t.Skip("needs CUDA's headers, under CUDA_HOME or .toolchain")
+	return ""
+}
+
+func TestHeader(t *testing.T) {
+	t.Parallel()
+	for name, language := range map[string]struct{ compiler, standard string }{
+		"C99": {"gcc", "-std=c99"}, "C++": {"g++", "-std=c++11"},
+	} {
+		run := func(t *testing.T, flags ...string) {
+			program := compile(t, language.compiler, "header.c", slices.Concat(flags, linkFlags(), []string{language.standard})...)
+			wantMatches(t, runProgram(t, []string{"TUTTI_DEVICE=host"}, program), "^library 22809, copied 42$")
+		}
+		t.Run(name, func(t *testing.T) { run(t, "-pedantic") })
+		t.Run(name+" with CUDA", func(t *testing.T) { run(t, "-isystem", cudaHeaders(t), "-DWITH_CUDA") })
+		t.Run(name+" with CUDA first", func(t *testing.T) {
+			run(t, "-isystem", cudaHeaders(t), "-DWITH_CUDA", "-include", "cuda_runtime.h")
+		})
+	}
+}
+
+func TestPreloadStartsNoThread(t *testing.T) {
+	t.Parallel()
+	output := runProgram(t, []string{"LD_PRELOAD=" + libraryPath()}, compile(t, "gcc", "idle.c"))
+	wantMatches(t, output, "^preloaded: yes$", "^Threads:\t1$")
+}
+
+// A Go runtime does not survive a fork, yet launchers and data loaders fork.
+func TestFork(t *testing.T) {
+	t.Parallel()
+	program := compile(t, "gcc", "fork.c", linkFlags()...)
+	for stage, want := range map[string][]string{
+		"version": {"^child 0: sum 3$", "^child 1: sum 3$"},
+		"id":      {"^child 0: sum 3$", "^child 1: sum 3$", "^parent: no driver$"},
+		"init":    {"^child 0: (sum 3$|refused: .*fork)", "^child 1: (sum 3$|refused: .*fork)", "^parent: sum 1$"},
+	} {
+		t.Run("after "+stage, func(t *testing.T) { wantMatches(t, runProgram(t, nil, program, stage), want...) })
+	}
+}

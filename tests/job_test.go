@@ -1,0 +1,208 @@
+package tests
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"tutti/client/job"
+	"tutti/client/nccl"
+)
+
+// layout is how ranks are spread over processes.
+type layout int
+
+const (
+	cheapest layout = iota // processes on host memory; threads on a GPU, where a process is slow to start
+	processes
+	threads
+	pairs // two threads a process
+)
+
+func (l layout) String() string { return [...]string{"cheapest", "processes", "threads", "pairs"}[l] }
+
+// setup describes a job.
+type setup struct {
+	ranks  int
+	layout layout
+	env    []string
+	onHost bool  // use host memory even where there is a GPU
+	arena  int   // bytes of device memory for each rank, if not the default
+	mortal []int // ranks that kill themselves
+}
+
+// jobSlots bounds the processes that are alive at once: an MPS server has room for 48.
+var jobSlots = make(chan struct{}, 4)
+
+// run runs body on every rank, in parallel with other tests, and returns what the ranks printed.
+//
+// Each rank process runs this test binary again, with only the calling test selected, and so
+// arrives here with the same closure. A test or subtest can therefore run one job at most.
+func (s setup) run(t *testing.T, body func(*rank)) string {
+	t.Helper()
+	if job.InRank() {
+		job.Serve(func(member job.Rank) error { return catch(func() { s.serve(member, body) }) })
+	}
+	t.Parallel()
+	jobSlots <- struct{}{}
+	defer func() { <-jobSlots }()
+	var output strings.Builder
+	spec := job.Spec{
+		Ranks: s.ranks, PerProcess: s.perProcess(), Mortal: s.mortal, Output: &output, Timeout: *stallTimeout,
+		Args: []string{"-test.run=" + exactly(t), fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-seed=", *seed)},
+		Env:  append([]string{"TMPDIR=" + t.TempDir()}, s.env...),
+	}
+	if s.onHost {
+		spec.Env = append(spec.Env, "TUTTI_DEVICE=host")
+	}
+	if err := job.Run(spec); err != nil {
+		t.Fatalf("%v\n%s", err, &output)
+	}
+	if strings.Count(output.String(), rankFinished) != s.ranks-len(s.mortal) {
+		t.Fatalf("not every rank ran the test to its end:\n%s", &output)
+	}
+	return output.String()
+}
+
+const rankFinished = "finished the test"
+
+// runEach runs one job for each layout, as subtests.
+func (s setup) runEach(t *testing.T, layouts []layout, body func(*rank)) {
+	t.Parallel()
+	for _, layout := range layouts {
+		variant := s
+		variant.layout = layout
+		t.Run(layout.String(), func(t *testing.T) { variant.run(t, body) })
+	}
+}
+
+var bothLayouts = []layout{processes, threads}
+
+func (s setup) perProcess() int {
+	switch {
+	case s.layout == pairs:
+		return 2
+	case s.layout == threads, s.layout == cheapest && onGPU() && !s.onHost:
+		return s.ranks
+	default:
+		return 1
+	}
+}
+
+// exactly is the -run pattern that selects the test alone.
+func exactly(t *testing.T) string {
+	return "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
+}
+
+func (s setup) serve(member job.Rank, body func(*rank)) {
+	r := &rank{Rank: member, seat: newSeat(member.Index, s.arena), lib: must(nccl.Open(libraryPath()))}
+	if onGPU() && r.Index == 0 {
+		r.waitForGPU()
+	}
+	r.Barrier()
+	r.Note("the start of the test")
+	body(r)
+	r.Note("destroying the communicators that are left")
+	for _, c := range r.comms {
+		if !c.ended {
+			c.destroy()
+		}
+	}
+	fmt.Println(rankFinished)
+}
+
+// waitForGPU takes a lock that lasts until the process ends. Jobs start up side by side, but use the
+// GPU one at a time: each budgets its blocks as if the GPU were its own.
+func (r *rank) waitForGPU() {
+	lock := must(unix.Open(must(os.Executable()), unix.O_RDONLY|unix.O_CLOEXEC, 0))
+	eventually(func() bool {
+		r.Note("waiting for the GPU")
+		return !errors.Is(unix.Flock(lock, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
+	})
+}
+
+// Code that runs in a rank has no testing.T. It reports a failure by panicking with one of these.
+type failure struct{ error }
+
+func failf(format string, args ...any) {
+	var where strings.Builder
+	for depth := 1; ; depth++ {
+		_, file, line, ok := runtime.Caller(depth)
+		if !ok {
+			break
+		}
+		if name := filepath.Base(file); strings.HasSuffix(name, "_test.go") && name != "job_test.go" {
+			fmt.Fprintf(&where, " %s:%d", name, line)
+		}
+	}
+	panic(failure{fmt.Errorf("%s\n  from%s", fmt.Sprintf(format, args...), &where)})
+}
+
+func catch(body func()) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case failure:
+			err = cause
+		default:
+			panic(cause)
+		}
+	}()
+	body()
+	return nil
+}
+
+func check(err error) {
+	if err != nil {
+		failf("%v", err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func equal[T comparable](what string, got, want T) {
+	if got != want {
+		failf("%s is %v, want %v", what, got, want)
+	}
+}
+
+// refused wants a result code, and a message in which each regular expression matches whole words.
+func refused(err error, want nccl.Result, patterns ...string) {
+	if nccl.ResultOf(err) != want {
+		failf("want result %d, got: %v", want, err)
+	}
+	refusal, _ := errors.AsType[*nccl.Error](err)
+	for _, pattern := range patterns {
+		if !regexp.MustCompile(`(?i)\b(` + pattern + `)\b`).MatchString(refusal.Message) {
+			failf("the message does not name %q: %v", pattern, err)
+		}
+	}
+}
+
+// eventually polls until the condition holds. The job's timeout ends the wait.
+func eventually(condition func() bool) {
+	for !condition() {
+		time.Sleep(200 * time.Microsecond)
+	}
+}
+
+// inBackground runs body on another thread, and returns a function that waits for it.
+func inBackground(body func()) (wait func()) {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		done <- catch(body)
+	}()
+	return func() { check(<-done) }
+}

@@ -1,0 +1,64 @@
+package tests
+
+import (
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"tutti/core/coll"
+)
+
+func TestCountAbove32Bits(t *testing.T) {
+	const count = 1<<32 + 12345
+	if testing.Short() {
+		t.Skip("moves 4 GiB")
+	}
+	var system unix.Sysinfo_t
+	if check(unix.Sysinfo(&system)); !onGPU() && system.Totalram*uint64(system.Unit) < 3*count {
+		t.Skip("needs 12 GiB of memory")
+	}
+	setup{ranks: 2, arena: count + 4096}.run(t, func(r *rank) {
+		c := r.connect()
+		spec := c.plain(coll.AllReduce, coll.Uint8, count)
+		spec.inPlace = true
+		perform(c.prepare(spec))
+	})
+}
+
+// Flags that number the messages must wrap. Each call here reduces its own slice of one buffer, and
+// the longer calls, which reach slots that the short ones leave stale, come 2^15 calls apart.
+func TestSequenceNumbersWrap(t *testing.T) {
+	if testing.Short() {
+		t.Skip("makes 70,000 calls")
+	}
+	const calls, lap, short, long = 70_000, 1 << 15, 3, 1500
+	countOf := func(i int) int {
+		if i%lap < 2 {
+			return long
+		}
+		return short
+	}
+	setup{ranks: 2}.run(t, func(r *rank) {
+		c, total := r.connect(), 0
+		for i := range calls {
+			total += countOf(i)
+		}
+		whole := c.floats(coll.AllReduce, total)
+		send, recv := c.ring(4 * total)
+		for i, offset := 0, uintptr(0); i < calls; i, offset = i+1, offset+4*uintptr(countOf(i)) {
+			issueSlice := func(t *task) {
+				m := t.move(c.stream)
+				m.Send, m.Recv, m.Count, m.Type = m.Send+offset, m.Recv+offset, countOf(i), int32(coll.Float32)
+				check(c.Issue(m))
+			}
+			issueSlice(whole)
+			check(grouped(r.lib, func() { issueSlice(send); issueSlice(recv) }))
+			if i%128 == 0 { // a thread that blocks on a full launch queue could keep its peer from launching
+				r.Note("call %d", i)
+				c.sync(c.stream)
+			}
+		}
+		verify(whole, send, recv)
+		newGenerator(c, 200).rounds(20)
+	})
+}

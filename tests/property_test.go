@@ -1,0 +1,248 @@
+package tests
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"tutti/client/nccl"
+	"tutti/client/platform"
+	"tutti/core/coll"
+)
+
+// generator draws random cases for one communicator.
+type generator struct {
+	*comm
+	shared   *rand.Rand // every rank draws the same from it
+	own      *rand.Rand
+	maxBytes int
+	anyOrder bool
+}
+
+func newGenerator(c *comm, stream uint64) *generator {
+	stream = stream<<8 | uint64(c.size)
+	return &generator{
+		comm: c, maxBytes: scaled(6<<20, 256<<10),
+		shared: rand.New(rand.NewPCG(*seed, stream)), own: rand.New(rand.NewPCG(*seed+1+uint64(c.rank), stream)),
+	}
+}
+
+// count is spread evenly over the orders of magnitude, and favours the edges.
+func (g *generator) count(limit int) int {
+	count := int(math.Pow(float64(max(limit, 1)), g.shared.Float64()))
+	switch g.shared.IntN(16) {
+	case 0:
+		return 0
+	case 1:
+		return limit/2 + g.shared.IntN(limit/2+1)
+	case 2, 3, 4:
+		return 1<<math.Ilogb(float64(count)) + g.shared.IntN(3) - 1
+	default:
+		return count
+	}
+}
+
+// place draws what each rank may choose for itself. Half the calls are aligned on every rank.
+func (g *generator) place(spec call) call {
+	if g.shared.IntN(2) == 0 {
+		spec.sendOffset, spec.recvOffset = g.own.IntN(17), g.own.IntN(17)
+	}
+	if spec.Kind < coll.Collectives && spec.Kind != coll.AlltoAll {
+		style := g.shared.IntN(4)
+		spec.inPlace = style == 0 || style == 1 && g.own.IntN(2) == 0
+	}
+	spec.otherName = g.own.IntN(2) == 0 && (spec.Kind == coll.AlltoAll || spec.Kind == coll.Broadcast && spec.inPlace)
+	spec.residence = nccl.Residence(g.own.IntN(2))
+	return spec
+}
+
+func (g *generator) datatype() coll.Type { return coll.Type(g.shared.IntN(int(coll.Types))) }
+
+func (g *generator) collectiveOf(kind coll.Kind, datatype coll.Type, op coll.Op, maxBytes int) *task {
+	inputs, outputs := kind.Extent(g.size, true)
+	spec := g.plain(kind, datatype, g.count(maxBytes/datatype.Size()/max(inputs, outputs)))
+	spec.Root, spec.AnyOrder = g.shared.IntN(g.size), g.anyOrder
+	if kind.Reduces() {
+		spec.Op = op
+	}
+	return g.prepare(g.place(spec))
+}
+
+func (g *generator) collective(maxBytes int) *task {
+	kind := coll.AllReduce
+	if g.shared.IntN(5) > 0 {
+		kind = coll.Kind(g.shared.IntN(int(coll.Collectives)))
+	}
+	return g.collectiveOf(kind, g.datatype(), coll.Op(g.shared.IntN(int(coll.Ops))), maxBytes)
+}
+
+// message draws a transfer between any two ranks, and returns this rank's part: none, one or both ends.
+func (g *generator) message(maxBytes int) (ends []*task) {
+	source, target, datatype := g.shared.IntN(g.size), g.shared.IntN(g.size), g.datatype()
+	spec := g.plain(coll.Send, datatype, g.count(maxBytes/datatype.Size()))
+	send, recv := g.place(spec), g.place(spec)
+	send.Root, recv.Root, recv.Kind = target, source, coll.Recv
+	if g.rank == source {
+		ends = append(ends, g.prepare(send))
+	}
+	if g.rank == target {
+		ends = append(ends, g.prepare(recv))
+	}
+	return ends
+}
+
+// transfers draws messages, which each rank then groups in its own way. Every rank keeps to one
+// order of all messages from group to group, so no grouping can deadlock.
+func (g *generator) transfers(messages, maxBytes int) (groups [][]*task) {
+	var group []*task
+	cutOdds := 1 + g.own.IntN(messages)
+	for i := range messages {
+		group = append(group, g.message(maxBytes)...)
+		if len(group) > 0 && (i == messages-1 || g.own.IntN(cutOdds) == 0) {
+			direction := g.own.IntN(3) - 1 // receives first, as drawn, or sends first
+			slices.SortStableFunc(group, func(a, b *task) int { return direction * cmp.Compare(a.Kind, b.Kind) })
+			groups, group = append(groups, group), nil
+		}
+	}
+	return groups
+}
+
+// mixture draws collectives and messages for one group.
+func (g *generator) mixture(calls, maxBytes int) []*task {
+	group := []*task{g.collective(maxBytes)}
+	for range calls - 1 {
+		if g.shared.IntN(2) == 0 {
+			group = append(group, g.collective(maxBytes))
+		} else {
+			group = append(group, g.message(maxBytes)...)
+		}
+	}
+	return group
+}
+
+// play issues the groups back to back and checks them. A group of one call is made as a bare call.
+func (g *generator) play(captured bool, groups ...[]*task) {
+	tasks := slices.Concat(groups...)
+	submit := func() {
+		for _, group := range groups {
+			if len(group) == 1 {
+				issue(group...)
+			} else {
+				issueGroup(group...)
+			}
+		}
+	}
+	mode := platform.CaptureMode(g.shared.IntN(2))
+	if captured && g.gpu != nil {
+		g.replay(mode, submit, tasks...)
+	} else {
+		submit()
+		verify(tasks...)
+	}
+	g.recycle()
+}
+
+func (g *generator) rounds(count int) {
+	for round := range count {
+		captured := g.shared.IntN(4) == 0 || round == 0 && g.size%2 == 0
+		switch g.shared.IntN(8) {
+		case 0:
+			g.play(captured, g.transfers(1+g.shared.IntN(3*g.size), g.maxBytes/6)...)
+		case 1:
+			g.play(captured, g.mixture(2+g.shared.IntN(6), g.maxBytes/4))
+		case 2: // calls with no wait between them
+			g.play(captured, slices.Collect(slices.Chunk([]*task{
+				g.collective(g.maxBytes / 4), g.collective(g.maxBytes / 64), g.collective(g.maxBytes / 4),
+			}, 1))...)
+		default:
+			g.play(captured, []*task{g.collective(g.maxBytes)})
+		}
+	}
+}
+
+// sweep reduces each type with each operator.
+func (g *generator) sweep(kinds ...coll.Kind) {
+	for datatype := range coll.Types {
+		for op := range coll.Ops {
+			kind := kinds[g.shared.IntN(len(kinds))]
+			spec := g.plain(kind, datatype, 1100+g.count(g.maxBytes/16/datatype.Size()/g.size))
+			spec.Op, spec.Root, spec.AnyOrder = op, g.shared.IntN(g.size), g.anyOrder
+			g.play(false, []*task{g.prepare(g.place(spec))})
+		}
+	}
+}
+
+var reducingKinds = []coll.Kind{coll.AllReduce, coll.Reduce, coll.ReduceScatter}
+
+func TestRandomCalls(t *testing.T) {
+	sizes := []int{2, 1, 3, 4, 5, 6, 7, 8, 9}
+	if testing.Short() {
+		sizes = []int{2, 1, 3, 9}
+	}
+	setup{ranks: 9}.runEach(t, bothLayouts, func(r *rank) {
+		r.eachSize(sizes, func(c *comm) { newGenerator(c, 0).rounds(scaled(100, 10)) })
+	})
+}
+
+func TestRandomCallsWithTwoRanksAProcess(t *testing.T) {
+	setup{ranks: 4, layout: pairs}.run(t, func(r *rank) {
+		r.eachSize([]int{4, 3}, func(c *comm) { newGenerator(c, 1).rounds(scaled(100, 8)) })
+	})
+}
+
+func TestEveryTypeAndOperator(t *testing.T) {
+	sizes := []int{1, 3, 2, 7}[:scaled(4, 2)]
+	setup{ranks: slices.Max(sizes)}.run(t, func(r *rank) {
+		r.eachSize(sizes, func(c *comm) {
+			g := newGenerator(c, 2)
+			for _, kind := range reducingKinds[:scaled(3, 1)] {
+				g.sweep(kind)
+			}
+		})
+	})
+}
+
+func TestRandomCallsUnderSettings(t *testing.T) {
+	t.Parallel()
+	settings := []string{
+		"NCCL_PROTO=LL", "NCCL_PROTO=Simple", "NCCL_ALGO=OneShot", "NCCL_ALGO=TwoShot",
+		"NCCL_ALGO=Ring", "NCCL_ALGO=Ring NCCL_PROTO=LL", "NCCL_MAX_CTAS=1", "NCCL_MAX_CTAS=3", "NCCL_P2P_DISABLE=1",
+	}
+	sizes := []int{3, 2, 5}[:scaled(3, 1)]
+	for i, setting := range settings {
+		t.Run(setting, func(t *testing.T) {
+			s := setup{ranks: slices.Max(sizes), env: strings.Fields(setting)}
+			if setting == "NCCL_P2P_DISABLE=1" {
+				s.layout = pairs // pinned memory is shared both within and between processes
+			}
+			s.run(t, func(r *rank) {
+				r.eachSize(sizes, func(c *comm) {
+					g := newGenerator(c, uint64(3+i))
+					g.anyOrder = strings.Contains(setting, "Ring")
+					g.rounds(scaled(50, 10))
+					if c.size == 3 && !testing.Short() {
+						g.sweep(reducingKinds...)
+					}
+				})
+			})
+		})
+	}
+}
+
+func TestHundredsOfCallsInOneGroup(t *testing.T) {
+	setup{ranks: 3}.run(t, func(r *rank) {
+		g := newGenerator(r.connect(), 100)
+		for _, captured := range []bool{false, true} {
+			g.play(captured, g.mixture(scaled(600, 100), g.maxBytes/128))
+			var exchange []*task // all the sends come first, and are too much to buffer
+			for range scaled(300, 60) {
+				send, recv := g.ring(1 + g.count(g.maxBytes/32))
+				exchange = append(slices.Insert(exchange, len(exchange)/2, send), recv)
+			}
+			g.play(captured, exchange)
+		}
+	})
+}
