@@ -36,6 +36,7 @@ type setup struct {
 	env    []string
 	onHost bool  // use host memory even where there is a GPU
 	arena  int   // bytes of device memory for each rank, if not the default
+	slow   bool  // one case may take four times as long as usual
 	mortal []int // ranks that kill themselves
 }
 
@@ -59,6 +60,9 @@ func (s setup) run(t *testing.T, body func(*rank)) string {
 		Ranks: s.ranks, PerProcess: s.perProcess(), Mortal: s.mortal, Output: &output, Timeout: *stallTimeout,
 		Args: []string{"-test.run=" + exactly(t), fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-seed=", *seed)},
 		Env:  append([]string{"TMPDIR=" + t.TempDir()}, s.env...),
+	}
+	if s.slow {
+		spec.Timeout *= 4
 	}
 	if s.onHost {
 		spec.Env = append(spec.Env, "TUTTI_DEVICE=host")

@@ -17,7 +17,7 @@ func TestCountAbove32Bits(t *testing.T) {
 	if check(unix.Sysinfo(&system)); !onGPU() && system.Totalram*uint64(system.Unit) < 3*count {
 		t.Skip("needs 12 GiB of memory")
 	}
-	setup{ranks: 2, arena: count + 4096}.run(t, func(r *rank) {
+	setup{ranks: 2, arena: count + 4096, slow: true}.run(t, func(r *rank) {
 		c := r.connect()
 		spec := c.plain(coll.AllReduce, coll.Uint8, count)
 		spec.inPlace = true

@@ -67,6 +67,7 @@ func (c *comm) ring(bytes int) (send, recv *task) {
 // prepare takes and fills a call's buffers. Out of place, an unused or empty buffer is NULL.
 func (c *comm) prepare(spec call) *task {
 	t := &task{call: spec, comm: c, scalar: c.take(8)}
+	c.team.Note("filling the buffers of %v", t)
 	inputSize, outputSize := t.Sizes(c.rank)
 	if t.inPlace {
 		t.input = c.newRegion(max(inputSize, outputSize), t.sendOffset*t.Type.Size())
