@@ -197,7 +197,7 @@ func refused(err error, want nccl.Result, patterns ...string) {
 // eventually polls until the condition holds. The job's timeout ends the wait.
 func eventually(condition func() bool) {
 	for !condition() {
-		time.Sleep(200 * time.Microsecond)
+		time.Sleep(time.Millisecond)
 	}
 }
 
