@@ -92,10 +92,10 @@ func (v View) gpu(p *topo.PCI) *item {
 			}
 		}
 	}
-	details := []string{p.BusID.String()}
+	title, details := "GPU "+strings.Join(ranks, ","), []string{p.BusID.String()}
 	if g := p.GPU; g != nil {
 		if g.GCN != "" {
-			details = append(details, "gfx"+strings.TrimPrefix(g.GCN, "gfx"))
+			details = append(details, "gcn", g.GCN)
 		} else if g.SM != 0 {
 			details = append(details, fmt.Sprint("sm_", g.SM))
 		}
@@ -103,10 +103,10 @@ func (v View) gpu(p *topo.PCI) *item {
 			details = append(details, "MIG")
 		}
 		if g.C2C.Count > 0 {
-			details = append(details, "C2C", rate(g.C2C.Bandwidth()))
+			title += " (C2C " + rate(g.C2C.Bandwidth()) + ")"
 		}
 	}
-	it := newItem("gpu", "GPU "+strings.Join(ranks, ","), details...)
+	it := newItem("gpu", title, details...)
 	it.rank = first
 	return it
 }
