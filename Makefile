@@ -10,6 +10,8 @@ CUDA_ARCHS ?= 70 80 90 100 120
 KERNELS ?= yes
 GO ?= go
 CFLAGS ?= -O2 -g
+# go-nvml wraps functions that NVML's header calls deprecated.
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
 include device/kernels/kernels.mk
 

@@ -7,6 +7,7 @@ import (
 	"tutti/core/coll"
 	"tutti/core/status"
 	"tutti/device/program"
+	"tutti/graph/plan"
 	"tutti/transport/fifo"
 )
 
@@ -143,7 +144,9 @@ type Call struct {
 	// Bytes is the size of the call's count, and ChunkBytes of each chunk of its plans.
 	Bytes, ChunkBytes uint64
 	Cut
-	Programs  *program.Set
+	Programs *program.Set
+	// Burst, if set, describes the programs, and the call runs from it instead.
+	Burst     plan.Stages
 	Signature status.Signature
 	// IsLocal marks a call that no other rank takes part in. It gets no number.
 	IsLocal bool
@@ -151,6 +154,14 @@ type Call struct {
 	Fold    coll.Op
 	Scaling Scaling
 	Scalar  uint64
+}
+
+// ChunkStride is the distance between the call's chunks, or 0 if its buffers are one chunk each.
+func (c *Call) ChunkStride() uint64 {
+	if input, output := c.Signature.Kind.Extent(2, true); input+output == 2 && c.ChunkBytes == c.Bytes {
+		return 0
+	}
+	return c.ChunkBytes
 }
 
 // Transfer is a send to, or a receive from, another rank.

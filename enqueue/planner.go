@@ -6,17 +6,19 @@ import (
 	"tutti/device"
 	"tutti/device/program"
 	"tutti/graph/choice"
+	"tutti/graph/plan"
 )
 
 // route is how a call of one size runs.
 type route struct {
 	programs   *program.Set
+	burst      plan.Stages
 	chunkBytes uint64
 	cut        device.Cut
 }
 
 func (r route) applyTo(c device.Call) device.Call {
-	c.Programs, c.ChunkBytes, c.Cut = r.programs, r.chunkBytes, r.cut
+	c.Programs, c.Burst, c.ChunkBytes, c.Cut = r.programs, r.burst, r.chunkBytes, r.cut
 	return c
 }
 
@@ -69,7 +71,7 @@ func (p *planner) route(option choice.Option, rank int) (route, error) {
 		}
 		p.programs[option.Algorithm] = set
 	}
-	return route{set, option.ChunkBytes, device.Cut{Protocol: option.Protocol, SliceBytes: option.SliceBytes, Lanes: option.Lanes}}, nil
+	return route{set, option.Burst, option.ChunkBytes, device.Cut{Protocol: option.Protocol, SliceBytes: option.SliceBytes, Lanes: option.Lanes}}, nil
 }
 
 func compile(algorithm *choice.Algorithm, rank int) (*program.Set, error) {

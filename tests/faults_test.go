@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -52,7 +53,14 @@ func disagree(t *testing.T, cases ...disagreement) {
 				d.change(&spec)
 			}
 			work := c.prepare(spec)
-			refused(work.failure(), nccl.InvalidUsage, d.words...)
+			if !d.kind.Rooted() && spec.Kind == d.kind {
+				refused(work.failure(), nccl.InvalidUsage, d.words...)
+			} else {
+				// A rank that only sends, or that agrees with its root, may finish before it hears.
+				err := work.try(c.stream)
+				eventually(func() bool { err = cmp.Or(err, c.AsyncError()); return err != nil })
+				refused(err, nccl.InvalidUsage, d.words...)
+			}
 			refused(c.AsyncError(), nccl.InvalidUsage)
 			r.Barrier()
 			c.abandon()

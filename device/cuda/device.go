@@ -11,6 +11,7 @@ import (
 
 	"tutti/core/fault"
 	"tutti/device"
+	"tutti/device/gpu"
 	"tutti/device/kernels"
 )
 
@@ -42,7 +43,7 @@ type Device struct {
 }
 
 type kernelSet struct {
-	run, upload uintptr
+	functions [gpu.Kernels]uintptr
 	// canOverlap holds if the code waits for its predecessor itself.
 	canOverlap bool
 }
@@ -187,10 +188,12 @@ func (d *Device) loadKernels() (kernelSet, error) {
 		if err := cu.ModuleLoadData(&module, &image[0]).of("cuModuleLoadData"); err != nil {
 			return fmt.Errorf("loading the kernels on a GPU of compute capability %d: %w", d.info.Capability, err)
 		}
-		return cmp.Or(
-			cu.ModuleGetFunction(&set.run, module, "tuttiRun").of("cuModuleGetFunction"),
-			cu.ModuleGetFunction(&set.upload, module, "tuttiUpload").of("cuModuleGetFunction"),
-			cu.FuncGetAttribute(&version, attributePTXVersion, set.run).of("cuFuncGetAttribute"))
+		for kernel := range gpu.Kernels {
+			if err := cu.ModuleGetFunction(&set.functions[kernel], module, kernel.Name()).of("cuModuleGetFunction"); err != nil {
+				return err
+			}
+		}
+		return cu.FuncGetAttribute(&version, attributePTXVersion, set.functions[gpu.KernelRun]).of("cuFuncGetAttribute")
 	})
 	set.canOverlap = version >= 90
 	return set, err

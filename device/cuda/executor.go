@@ -136,16 +136,11 @@ func (e *executor) Join(batch *device.Batch) error {
 	return err
 }
 
-// Upload implements gpu.Launcher.
-func (e *executor) Upload(parameter *gpu.Upload) error {
-	return launch(e.upload, e.stream, 1, gpu.MaxThreads/2, false, parameter)
-}
-
-// Run implements gpu.Launcher.
-func (e *executor) Run(parameter *gpu.Launch, blocks, threads int) error {
-	parameter.IsCounted = !e.isCaptured
-	err := launch(e.run, e.stream, blocks, threads, e.canOverlap, parameter)
-	if err == nil && parameter.IsCounted {
+// Launch implements gpu.Launcher.
+func (e *executor) Launch(kernel gpu.Kernel, blocks, threads int, parameter []byte) error {
+	runsCalls := kernel != gpu.KernelUpload
+	err := launch(e.functions[kernel], e.stream, blocks, threads, e.canOverlap && runsCalls, parameter)
+	if err == nil && runsCalls && !e.isCaptured {
 		e.launchedBlocks += uint32(blocks)
 	}
 	return err

@@ -51,7 +51,7 @@ func (e *executor) launchInOrder(batch *device.Batch) error {
 		return err
 	}
 	e.lastStream, e.hasLaunched = id, true
-	if err := e.encoder.Encode(batch, e); err != nil || !isAmongReplays {
+	if err := e.encoder.Encode(batch, true, e); err != nil || !isAmongReplays {
 		return err
 	}
 	return recordEvent(e.latest, e.stream)
@@ -72,7 +72,7 @@ func (e *executor) launchInGraph(batch *device.Batch, info captureInfo) error {
 				return err
 			}
 		}
-		if err := e.encoder.Encode(batch, e); err != nil {
+		if err := e.encoder.Encode(batch, false, e); err != nil {
 			return err
 		}
 		if info, err = captureOf(e.stream, true); err != nil {

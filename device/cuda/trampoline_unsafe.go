@@ -112,9 +112,9 @@ func waitCounter(s stream, address uintptr, value uint32) error {
 }
 
 // launch launches a kernel of one parameter. With overlaps it may start before its predecessor ends.
-func launch[T any](function uintptr, s stream, blocks, threads int, overlaps bool, parameter *T) error {
+func launch(function uintptr, s stream, blocks, threads int, overlaps bool, parameter []byte) error {
 	return result(C.launch(C.word(cu.LaunchKernelEx), C.word(function), C.word(s), C.uint(blocks), C.uint(threads),
-		flagOf(overlaps), unsafe.Pointer(parameter))).of("cuLaunchKernelEx")
+		flagOf(overlaps), unsafe.Pointer(&parameter[0]))).of("cuLaunchKernelEx")
 }
 
 func flagOf(isSet bool) C.int {

@@ -7,6 +7,7 @@ import (
 	"tutti/core/coll"
 	"tutti/core/status"
 	"tutti/device"
+	"tutti/graph/plan"
 	"tutti/transport/fifo"
 )
 
@@ -15,7 +16,7 @@ const (
 	MinThreads = 128
 	MaxThreads = 512
 	// InlineBytes is the largest batch that travels in tuttiRun's parameters.
-	InlineBytes = 960
+	InlineBytes = 944
 	// TableBytes is the largest batch of all. It is uploaded to the State first.
 	TableBytes  = 1 << 20
 	UploadBytes = 4064
@@ -37,9 +38,11 @@ type Call struct {
 	Fold     coll.Op
 	Scaling  device.Scaling
 	IsLocal  bool
-	// IsMisaligned is set if some chunk does not start on a 16-byte boundary.
+	// IsMisaligned is set if some chunk is not aligned to the protocol's packs.
 	IsMisaligned bool
-	_            [7]byte
+	Burst        plan.Stages
+	IsRooted     bool
+	_            [5]byte
 }
 
 // Transfer is a device.Transfer.
@@ -72,10 +75,10 @@ type Peer struct {
 
 // Lane is the sequence state of one block, which it loads when it starts and stores when it ends.
 type Lane struct {
-	// Calls counts the collectives that have used the lane.
-	Calls uint32
-	_     [3]uint32
-	Peers [coll.MaxRanks]Peer
+	// Calls counts the collectives that have used the lane, and Bursts its rounds of burst messages.
+	Calls, Bursts uint32
+	_             [2]uint32
+	Peers         [coll.MaxRanks]Peer
 }
 
 // State is a communicator's private memory on its GPU.
@@ -97,16 +100,28 @@ type State struct {
 // Shape locates a class's slots within a lane of an inbox.
 type Shape struct{ Offset, SlotBytes uint32 }
 
+// Communicator starts the parameter of each kernel that runs calls.
+type Communicator struct {
+	State                  uintptr
+	Burst                  Shape
+	Rank, Ranks, LaneBytes uint32
+	// IsCounted, if 1, makes each block count itself in State.FinishedBlocks.
+	IsCounted uint32
+}
+
 // Launch is the parameter of tuttiRun.
 type Launch struct {
-	State                       uintptr
-	Shapes                      [fifo.Classes]Shape
-	BatchBytes, Calls, QueuesAt uint32
-	Queues, Rank, Ranks         uint8
-	// IsCounted makes each block count itself in State.FinishedBlocks.
-	IsCounted bool
-	_         [8]byte
-	Batch     [InlineBytes]byte
+	Communicator
+	Shapes                              [fifo.Classes]Shape
+	BatchBytes, Calls, QueuesAt, Queues uint32
+	Batch                               [InlineBytes]byte
+}
+
+// BurstLaunch is the parameter of the tuttiBurst kernels. The boxes are those of the first lane.
+type BurstLaunch struct {
+	Communicator
+	Call              Call
+	Inboxes, Outboxes [fifo.MaxBurstRanks]uintptr
 }
 
 // Upload is the parameter of tuttiUpload.

@@ -10,9 +10,9 @@ const (
 	lanesAt          = unsafe.Offsetof(State{}.Lanes)
 )
 
-// bytesOf returns the memory of records that hold no Go pointers.
-func bytesOf[T any](records ...T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(records))), len(records)*sizeOf[T]())
+// bytesOf returns the memory of a record that holds no Go pointers.
+func bytesOf[T any](record *T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(record)), sizeOf[T]())
 }
 
 func sizeOf[T any]() int {

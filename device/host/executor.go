@@ -94,7 +94,20 @@ func (e *executor) runCall(call *device.Call) bool {
 			}
 		}
 	}
+	if call.Signature.Kind.Rooted() && !call.IsLocal {
+		e.checkNotes()
+	}
 	return true
+}
+
+// checkNotes finds ranks that disagree on a root, which may all send and none wait.
+func (e *executor) checkNotes() {
+	for peer := range e.links {
+		if peer != e.rank {
+			i := e.calls % fifo.NoteDepth
+			e.compareNotes(peer, e.callNotes[i:i+1], e.links[peer].inbox.Calls[i:i+1])
+		}
+	}
 }
 
 func scaleOf(call *device.Call) (scale arith.Scale, isScaled bool) {

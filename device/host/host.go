@@ -28,7 +28,7 @@ func (Memory) Open(ordinal int) (device.Device, error) {
 
 // Info implements device.Device.
 func (m Memory) Info() device.Info {
-	return device.Info{Ordinal: m.ordinal, Name: "host memory", Lanes: 1, IsConcurrent: true}
+	return device.Info{Ordinal: m.ordinal, BusID: "0", Name: "host memory", Lanes: 1, IsConcurrent: true}
 }
 
 // Share implements device.Device. The memory has no name, so it needs no room in /dev/shm and

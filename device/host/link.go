@@ -111,21 +111,21 @@ func (e *executor) persist(s *stall, l *link) bool {
 	if now.Sub(s.reported) >= status.ReportInterval {
 		s.reported = now
 		e.record.Report(l.peer, status.Wait{For: now.Sub(s.since), Departures: s.departures})
-		e.compareNotes(l.peer, &l.receiveNotes, &l.inbox.Sends, l.receives)
-		e.compareNotes(l.peer, &e.callNotes, &l.inbox.Calls, e.calls)
+		e.compareNotes(l.peer, l.receiveNotes[:], l.inbox.Sends[:])
+		e.compareNotes(l.peer, e.callNotes[:], l.inbox.Calls[:])
 		s.departures = e.record.Departures.Load()
 	}
 	return e.record.Command() == status.Proceed
 }
 
 // compareNotes reports the oldest call on which two ranks disagree.
-func (e *executor) compareNotes(peer int, mine, theirs *[fifo.NoteDepth]status.Note, newest uint32) {
-	for age := range uint32(fifo.NoteDepth) {
-		i := (newest + 1 + age) % fifo.NoteDepth
-		if d, differs := status.Compare(&mine[i], &theirs[i]); differs {
+func (e *executor) compareNotes(peer int, mine, theirs []status.Note) {
+	oldest := ^uint32(0)
+	for i := range mine {
+		if d, differs := status.Compare(&mine[i], &theirs[i]); differs && d.Number <= oldest {
+			oldest = d.Number
 			e.record.Mismatches[peer].Mine.Store(d.Number, d.Mine)
 			e.record.Mismatches[peer].Theirs.Store(d.Number, d.Theirs)
-			return
 		}
 	}
 }

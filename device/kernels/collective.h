@@ -39,7 +39,7 @@ TUTTI_INLINE void describeTask(const Launch& launch, const Call& call, Op op, Ti
   task.isReduction = op.sources > 1 || (call.isLocal && isScaled(call));
   if (task.output == task.input && op.localSource != NoSource && !task.isReduction) task.output = nullptr;
   if (task.output == nullptr && task.sends == 0) task.bytes = 0;
-  task.divisor = call.scaling == Divided && op.flags & Op::Final ? launch.ranks : 0;
+  task.divisor = call.scaling == Divided && op.flags & Op::Final ? launch.comm.ranks : 0;
   cutIntoUnits(task, call.isMisaligned);
   shared = task;
   block().arithmetic = {call.type, call.fold, isScaled(call)};
@@ -96,19 +96,16 @@ TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* co
   return finishStep(step.ops, signal);
 }
 
-// Counts the call, and tells every rank what it is. They read the note only if they stall.
-TUTTI_INLINE void postNote(const Launch& launch, const Call& call, u32 number) {
-  u32 peer = port::thread() - 2 * MaxRanks;
-  if (peer == launch.rank) block().lane.calls = number;
-  if (port::block() != 0 || peer >= launch.ranks) return;
-  Note* notes =
-      peer == launch.rank ? launch.state->calls : reinterpret_cast<Header*>(block().lane.peers[peer].outbox)->calls;
-  port::storeRelaxed(notes + number % NoteDepth, makeNote(number, call.what, call.count));
-}
+// The boxes of a lane that has been loaded.
+struct LaneBoxes {
+  TUTTI_INLINE u32 laneOffset() const { return 0; }
+  TUTTI_INLINE char* inbox(u32 peer) const { return block().lane.peers[peer].inbox; }
+  TUTTI_INLINE char* outbox(u32 peer) const { return block().lane.peers[peer].outbox; }
+};
 
 // `number` counts the calls that this lane has served, this one included.
 TUTTI_INLINE bool runCall(const Launch& launch, const char* batch, const Call& call, u32 number) {
-  if (!call.isLocal) postNote(launch, call, number);
+  if (!call.isLocal) postNote(launch.comm, call, number, LaneBoxes{});
   const char* code = batch + call.codeAt;
   Entry entry = reinterpret_cast<const Entry*>(code)[call.programs == 1 ? 0 : port::block() % call.programs];
   Tick tick{u64{port::block()} * call.sliceBytes, 1};
@@ -121,6 +118,7 @@ TUTTI_INLINE bool runCall(const Launch& launch, const char* batch, const Call& c
     tick.position += u64{call.lanes} * call.sliceBytes;
     tick.activeLags = (tick.activeLags << 1 | (tick.position < call.chunkBytes)) & ((2 << entry.maxLag) - 1);
   } while (tick.activeLags != 0);
+  if (call.isRooted) checkNotes(launch.comm, call, number, LaneBoxes{});
   return true;
 }
 

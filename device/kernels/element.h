@@ -109,6 +109,21 @@ TUTTI_INLINE auto withElement(Type type, Visitor visit) {
   // clang-format on
 }
 
+template <bool Value>
+struct Truth {
+  static constexpr bool value = Value;
+};
+
+// withElement, with a second argument that is true for the sums that training uses. Those are found
+// first, and get code of their own.
+template <class Visitor>
+TUTTI_INLINE auto withFolder(Type type, Fold fold, Visitor visit) {
+  if (fold == Sum && type == Float32) return visit(Single{}, Truth<true>{});
+  if (fold == Sum && type == Bfloat16) return visit(Bfloat{}, Truth<true>{});
+  if (fold == Sum && type == Float16) return visit(Half{}, Truth<true>{});
+  return withElement(type, [&](auto element) { return visit(element, Truth<false>{}); });
+}
+
 // A scale is a factor in the type's accumulator. This one changes nothing.
 TUTTI_INLINE u64 unitScale(Type type) { return type < Float16 ? 1 : type == Float64 ? 0x3ff0000000000000 : 0x3f800000; }
 
@@ -134,10 +149,10 @@ struct Accumulators {
   static constexpr int Count = 4 * Words / Element::Bytes;
   Wide all[Count];
 
-  TUTTI_INLINE void add(const Pack<Words>& pack, bool isFirst, Fold fold, const u64* scale) {
+  TUTTI_INLINE void add(const Pack<Words>& pack, bool isFirst, Fold fold, bool isScaled, const u64* scale) {
     Wide next[Count];
     each([&](int i) { next[i] = Element::widen(pack.word, i); });
-    if (scale != nullptr) {
+    if (isScaled) {
       Wide factor = Element::fromScale(*scale);
       each([&](int i) { next[i] *= factor; });
     }
@@ -176,7 +191,7 @@ template <int Words>
 struct Unchanged {
   Pack<Words> only;
 
-  TUTTI_INLINE void add(const Pack<Words>& pack, bool, Fold, const u64*) { only = pack; }
+  TUTTI_INLINE void add(const Pack<Words>& pack, bool, Fold, bool, const u64*) { only = pack; }
   TUTTI_INLINE Pack<Words> finish(int) { return only; }
 };
 

@@ -44,7 +44,7 @@ TUTTI_INLINE Signal offerSlice(const Launch& launch, const Transfer* transfers, 
   // Once the first line of an LL message is here, its sender needs nobody to write the rest.
   Port slot = message.port(shape);
   bool isLLReceive = transfer.protocol == LL && !message.isSend;
-  if (!(isLLReceive ? carriesFlags(port::loadRelaxed(LLWire::line(slot, 0)), slot) : message.poll())) {
+  if (!(isLLReceive ? carriesFlags(loadLine(slot, 0), slot) : message.poll())) {
     if (++cursor.idleTurns >= EagerPolls) persistInQueue(cursor, queue.peer);
     port::pause();
     return {};

@@ -15,6 +15,25 @@ TUTTI_INLINE u32 depthOf(Protocol protocol) { return protocol == LL ? LLDepth : 
 // Makes a call's signature unique among the calls that a lane has served.
 TUTTI_INLINE u32 numberedSignature(u32 signature, u32 number) { return signature + number * 0x9e3779b1u; }
 
+TUTTI_INLINE bool isWipeDue(u32 number, u32 depth) { return number % LLWipePeriod >= LLWipePeriod - depth; }
+
+TUTTI_INLINE Port llPort(char* slot, u32 number, u32 signature) {
+  u32 sequence = (number | 0x8000) << 16;
+  return {slot, sequence | (signature & 0xffff), sequence | signature >> 16};
+}
+
+// `at` counts bytes of data.
+TUTTI_INLINE Pair loadLine(const Port& from, u32 at) {
+  return port::loadRelaxed(reinterpret_cast<const Pair*>(from.slot + 2 * at));
+}
+
+TUTTI_INLINE void storeLine(const Port& to, u32 at, const Pack<2>& pack) {
+  port::storeRelaxed(reinterpret_cast<Pair*>(to.slot + 2 * at),
+                     {u64{to.firstFlag} << 32 | pack.word[0], u64{to.secondFlag} << 32 | pack.word[1]});
+}
+
+TUTTI_INLINE Pack<2> dataOf(Pair line) { return {{static_cast<u32>(line.first), static_cast<u32>(line.second)}}; }
+
 TUTTI_INLINE bool carriesFlags(Pair line, const Port& port) {
   return static_cast<u32>(line.first >> 32) == port.firstFlag && static_cast<u32>(line.second >> 32) == port.secondFlag;
 }
@@ -52,9 +71,7 @@ struct Message {
 
   TUTTI_INLINE Port port(Shape shape) const {
     char* box = isSend != (protocol == Simple && link().pulls) ? link().outbox : link().inbox;
-    u32 sequence = (number | 0x8000) << 16;
-    return {box + (shape.offset + (number & (depthOf(protocol) - 1)) * shape.slotBytes),
-            sequence | (signature & 0xffff), sequence | signature >> 16};
+    return llPort(box + (shape.offset + (number & (depthOf(protocol) - 1)) * shape.slotBytes), number, signature);
   }
 
   // Whether a send has a free slot, or a Simple message has arrived.
@@ -82,7 +99,7 @@ TUTTI_INLINE Signal Message::open(u32 portIndex, Shape shape, bool isLast) const
   block().portPeers[portIndex] = peer;
   if (!isSend) return {isLast ? &outbox()->consumed[fifoClass] : nullptr, number + 1, false};
   if (protocol == Simple) return {&ready(outbox())->flag, flag(), true};
-  if (number % LLWipePeriod >= LLWipePeriod - LLDepth) wipe(opened.slot, shape.slotBytes);
+  if (isWipeDue(number, LLDepth)) wipe(opened.slot, shape.slotBytes);
   return {};
 }
 

@@ -1,5 +1,6 @@
 // The kernels. tuttiRun runs a batch of one communicator's calls; block b serves lane b, and talks
 // only to block b of each peer. All sequence state is in device memory, so a replay is like a call.
+#include "burst.h"
 #include "collective.h"
 #include "exchange.h"
 
@@ -14,59 +15,107 @@ TUTTI_INLINE void copyParameters(char* to, const char* from, u32 bytes) {
   }
 }
 
-TUTTI_INLINE void copyLane(Lane* to, const Lane* from, u32 ranks) {
+TUTTI_INLINE void copyPeers(Lane* to, const Lane* from, u32 ranks) {
   TUTTI_ROLLED
-  for (u32 i = port::thread(); i < 1 + ranks * (sizeof(Peer) / 16); i += port::threads()) {
-    reinterpret_cast<Pack<4>*>(to)[i] = reinterpret_cast<const Pack<4>*>(from)[i];
+  for (u32 i = port::thread(); i < ranks * u32{sizeof(Peer) / 16}; i += port::threads()) {
+    reinterpret_cast<Pack<4>*>(to->peers)[i] = reinterpret_cast<const Pack<4>*>(from->peers)[i];
   }
 }
 
+// A burst that is ragged, or part of a group.
+TUTTI_INLINE bool runBurstInBatch(const Communicator& comm, const Call& call, Counts& counts) {
+  postNote(comm, call, counts.calls + 1, LaneBoxes{});
+  Burst<MaxBurstRanks, AnyBurst, LaneBoxes> burst{comm, call, {}, 8 * port::thread()};
+  TUTTI_ROLLED
+  while (burst.exists() && burst.run(counts, false)) burst.at += 8 * port::threads();
+  counts = afterBurst(counts, call);
+  return !port::barrierAny(burst.exists());
+}
+
 // Returns false if the communicator was aborted.
-TUTTI_INLINE bool runBatch(const Launch& launch, const char* batch, u32 number) {
+TUTTI_INLINE bool runBatch(const Launch& launch, const char* batch, Counts& counts) {
   TUTTI_ROLLED
   for (u32 i = 0; i < launch.calls; i++) {
     const Call& call = reinterpret_cast<const Call*>(batch)[i];
     if (port::block() >= call.lanes) continue;
-    number += !call.isLocal;
-    if (!runCall(launch, batch, call, number)) return false;
+    if (call.burst != 0) {
+      if (!runBurstInBatch(launch.comm, call, counts)) return false;
+    } else if (!runCall(launch, batch, call, counts.calls += !call.isLocal)) {
+      return false;
+    }
   }
   return launch.queues == 0 || runExchange(launch, batch);
 }
 
+TUTTI_INLINE void finish(const Communicator& comm, Counts counts, bool isDone) {
+  // Not earlier: a successor that waited on a multiprocessor could keep a peer's kernel off it.
+  port::admitSuccessor();
+  if (!isDone) comm.state->isAborted = true;
+  port::barrier();
+  if (port::thread() != 0) return;
+  comm.state->lanes[port::block()].counts = counts;
+  if (comm.isCounted) port::countLocal(&comm.state->finishedBlocks);
+}
+
+struct ParameterBoxes {
+  const BurstLaunch& launch;
+
+  TUTTI_INLINE u32 laneOffset() const { return port::block() * launch.comm.laneBytes; }
+  TUTTI_INLINE char* inbox(u32 peer) const { return launch.inboxes[peer]; }
+  TUTTI_INLINE char* outbox(u32 peer) const { return launch.outboxes[peer]; }
+};
+
+// The block has a thread for each pack of its slice.
+template <int Fan, u32 Stages>
+TUTTI_INLINE void runStages(const BurstLaunch& launch) {
+  Burst<Fan, Stages, ParameterBoxes> burst{launch.comm, launch.call, {launch}, 8 * port::thread()};
+  const State* state = launch.comm.state;
+  port::awaitPredecessor();
+  Counts counts = state->lanes[port::block()].counts;
+  u32 wasAborted = state->isAborted;
+  postNote(launch.comm, launch.call, counts.calls + 1, burst.boxes);
+  bool isDone = !burst.exists() || burst.run(counts, wasAborted);
+  finish(launch.comm, afterBurst(counts, launch.call), isDone);
+}
+
+template <int Fan>
+TUTTI_INLINE void runBurst(const BurstLaunch& launch) {
+  u32 stages = launch.call.burst;
+  if (stages == (Spreads | Reduces)) return runStages<Fan, Spreads | Reduces>(launch);
+  if (stages == (Scatters | Reduces | Gathers)) return runStages<Fan, Scatters | Reduces | Gathers>(launch);
+  if (stages == (Scatters | Reduces)) return runStages<Fan, Scatters | Reduces>(launch);
+  if (stages == (Spreads | Gathers)) return runStages<Fan, Spreads | Gathers>(launch);
+  runStages<Fan, Scatters | Gathers>(launch);
+}
+
 }  // namespace tutti
 
-// Two blocks fit on a multiprocessor, so that two communicators can always run side by side.
 TUTTI_KERNEL(tuttiRun, tutti::MaxThreads, tutti::BlocksPerMultiprocessor, tutti::Launch, launch) {
   using namespace tutti;
   Block& shared = block();
-  State* state = launch.state;
+  State* state = launch.comm.state;
   Lane* lane = state->lanes + port::block();
   bool isInline = launch.batchBytes <= InlineBytes;
   if (isInline) copyParameters(shared.batch, launch.batch, launch.batchBytes);
-
-  port::awaitPredecessor();
-  u32 number = lane->calls;
-  // After an abort, this batch's input may be the output of a call that never finished.
-  bool wasAborted = state->isAborted;
-  copyLane(&shared.lane, lane, launch.ranks);
   if (port::thread() == 0) {
     shared.state = state;
     shared.isAborted = false;
   }
-  bool isDone = !port::barrierAny(wasAborted) && runBatch(launch, isInline ? shared.batch : state->table, number);
 
-  // Not earlier: a successor that waited on a multiprocessor could keep a peer's kernel off it.
-  port::admitSuccessor();
-  if (isDone) {
-    copyLane(lane, &shared.lane, launch.ranks);
-  } else {
-    state->isAborted = true;
-  }
-  if (launch.isCounted) {
-    port::barrier();
-    if (port::thread() == 0) port::countLocal(&state->finishedBlocks);
-  }
+  port::awaitPredecessor();
+  Counts counts = lane->counts;
+  // After an abort, this batch's input may be the output of a call that never finished.
+  u32 wasAborted = state->isAborted;
+  copyPeers(&shared.lane, lane, launch.comm.ranks);
+  bool isDone = !port::barrierAny(wasAborted) && runBatch(launch, isInline ? shared.batch : state->table, counts);
+  copyPeers(lane, &shared.lane, launch.comm.ranks);
+  finish(launch.comm, counts, isDone);
 }
+
+// A batch of one burst that is not ragged, among up to 2, 4 or 8 ranks. The last needs more registers.
+TUTTI_KERNEL(tuttiBurst2, tutti::MaxBurstThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<2>(launch); }
+TUTTI_KERNEL(tuttiBurst4, tutti::MaxBurstThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<4>(launch); }
+TUTTI_KERNEL(tuttiBurst8, tutti::MaxBurstThreads / 2, 1, tutti::BurstLaunch, launch) { tutti::runBurst<8>(launch); }
 
 // Copies a piece of a batch that is too large for tuttiRun's parameters to the state's table.
 TUTTI_KERNEL(tuttiUpload, tutti::MaxThreads, 1, tutti::Upload, upload) {

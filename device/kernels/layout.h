@@ -21,6 +21,7 @@ constexpr int Classes = 2 * Protocols;
 
 constexpr u32 SimpleDepth = 4;
 constexpr u32 LLDepth = 8;
+constexpr u32 BurstDepth = 2;
 constexpr u32 NoteDepth = 32;
 
 using Note = Pair;
@@ -98,6 +99,8 @@ enum Type : u8 { Int8, Uint8, Int32, Uint32, Int64, Uint64, Float16, Float32, Fl
 enum Fold : u8 { Sum, Prod, Max, Min };
 enum Scaling : u8 { Unscaled, ByFactor, ByElement, ByElementAt, Divided };
 
+enum Stage : u8 { Spreads = 1, Scatters = 2, Reduces = 4, Gathers = 8 };
+
 struct alignas(16) Call {
   char* input;
   char* output;
@@ -110,7 +113,7 @@ struct alignas(16) Call {
   Type type;
   Fold fold;
   Scaling scaling;
-  u8 isLocal, isMisaligned;
+  u8 isLocal, isMisaligned, burst, isRooted;
 };
 
 struct alignas(16) Transfer {
@@ -127,8 +130,12 @@ struct alignas(8) Queue {
   u8 peer, isSend;
 };
 
+struct alignas(8) Counts {
+  u32 calls, bursts;
+};
+
 struct alignas(16) Lane {
-  u32 calls;
+  Counts counts;
   Peer peers[MaxRanks];
 };
 
@@ -143,14 +150,29 @@ struct State {
   Lane lanes[1];
 };
 
-constexpr u32 InlineBytes = 960;
+struct Communicator {
+  State* state;
+  Shape burst;
+  u32 rank, ranks, laneBytes, isCounted;
+};
+
+constexpr u32 InlineBytes = 944;
 
 struct Launch {
-  State* state;
+  Communicator comm;
   Shape shapes[Classes];
-  u32 batchBytes, calls, queuesAt;
-  u8 queues, rank, ranks, isCounted;
+  u32 batchBytes, calls, queuesAt, queues;
   alignas(16) char batch[InlineBytes];
+};
+
+constexpr int MaxBurstRanks = 8;
+constexpr int MaxBurstThreads = 1024;
+
+struct BurstLaunch {
+  Communicator comm;
+  Call call;
+  char* inboxes[MaxBurstRanks];
+  char* outboxes[MaxBurstRanks];
 };
 
 constexpr u32 UploadBytes = 4064;

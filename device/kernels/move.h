@@ -23,11 +23,8 @@ struct LLWire {
   static constexpr bool IsPolled = true;
   using Loaded = Pair;
 
-  static TUTTI_INLINE Pair* line(const Port& port, u32 at) { return reinterpret_cast<Pair*>(port.slot + 2 * at); }
-  static TUTTI_INLINE void load(Loaded& to, const Port& from, u32 at) { to = port::loadRelaxed(line(from, at)); }
-  static TUTTI_INLINE void store(const Port& to, u32 at, const Pack<2>& pack) {
-    port::storeRelaxed(line(to, at), {u64{to.firstFlag} << 32 | pack.word[0], u64{to.secondFlag} << 32 | pack.word[1]});
-  }
+  static TUTTI_INLINE void load(Loaded& to, const Port& from, u32 at) { to = loadLine(from, at); }
+  static TUTTI_INLINE void store(const Port& to, u32 at, const Pack<2>& pack) { storeLine(to, at, pack); }
 };
 
 // The part of a task that one warp moves. Its local buffers are aligned, and hold whole packs.
@@ -44,7 +41,7 @@ TUTTI_OUTLINE bool awaitLines(u32 firstPort, u32 sources, u32 localSource, u32 f
     if (source == localSource) continue;
     const Port& from = block().ports[firstPort + source];
     for (u32 at = first; at < end; at += port::WarpSize * sizeof(Pack<2>)) {
-      for (Stall stall{}; !carriesFlags(port::loadRelaxed(LLWire::line(from, at)), from); port::pause()) {
+      for (Stall stall{}; !carriesFlags(loadLine(from, at), from); port::pause()) {
         if (!persist(stall, block().portPeers[firstPort + source])) return false;
       }
     }
@@ -136,7 +133,7 @@ TUTTI_INLINE void moveUnit(const Unit& unit, Arithmetic arithmetic) {
           u32 source = first + i;
           if (i > 0 && source >= unit.sources) break;
           folder.add(tile.pack(i, row, source == unit.localSource), source == 0, arithmetic.fold,
-                     arithmetic.isScaled ? shared.scales + unit.firstPort + source : nullptr);
+                     arithmetic.isScaled, shared.scales + unit.firstPort + source);
         }
         if (Rows > 1) results[row] = folder.finish(unit.divisor);
       }
@@ -158,26 +155,19 @@ TUTTI_INLINE void moveUnit(const Unit& unit, Arithmetic arithmetic) {
   }
 }
 
-// Sums of the types that training uses get code for each fan-in.
-template <class Wire, class Element>
-TUTTI_INLINE void sumUnit(const Unit& unit, Arithmetic arithmetic) {
-  using Folder = Accumulators<Element, Wire::Words, true>;
-  constexpr bool Wide = !Wire::IsPolled;
-  if (unit.sources <= 2) return moveUnit<Wire, Folder, 2, Wide ? 4 : 1>(unit, arithmetic);
-  if (unit.sources <= 4) return moveUnit<Wire, Folder, 4, Wide ? 2 : 1>(unit, arithmetic);
-  moveUnit<Wire, Folder, 8, 1>(unit, arithmetic);
-}
-
 template <class Wire>
 TUTTI_INLINE void reduceUnit(const Unit& unit) {
   Arithmetic arithmetic = block().arithmetic;
-  if (arithmetic.fold == Sum) {
-    if (arithmetic.type == Float32) return sumUnit<Wire, Single>(unit, arithmetic);
-    if (arithmetic.type == Bfloat16) return sumUnit<Wire, Bfloat>(unit, arithmetic);
-    if (arithmetic.type == Float16) return sumUnit<Wire, Half>(unit, arithmetic);
-  }
-  withElement(arithmetic.type, [&](auto element) {
-    moveUnit<Wire, Accumulators<decltype(element), Wire::Words, false>, 4, 1>(unit, arithmetic);
+  withFolder(arithmetic.type, arithmetic.fold, [&](auto element, auto isCommon) {
+    using Folder = Accumulators<decltype(element), Wire::Words, decltype(isCommon)::value>;
+    constexpr bool Wide = !Wire::IsPolled;
+    if constexpr (decltype(isCommon)::value) {
+      if (unit.sources <= 2) return moveUnit<Wire, Folder, 2, Wide ? 4 : 1>(unit, arithmetic);
+      if (unit.sources <= 4) return moveUnit<Wire, Folder, 4, Wide ? 2 : 1>(unit, arithmetic);
+      moveUnit<Wire, Folder, 8, 1>(unit, arithmetic);
+    } else {
+      moveUnit<Wire, Folder, 4, 1>(unit, arithmetic);
+    }
   });
 }
 

@@ -18,44 +18,73 @@ TUTTI_INLINE Note makeNote(u32 number, u32 what, u64 count) {
 TUTTI_INLINE u32 numberOf(Note note) { return note.second >> 32; }
 TUTTI_INLINE bool isWhole(Note note) { return note.first >> 48 == (numberOf(note) & 0xffff); }
 
+// Tells every rank what a collective is.
+template <class Boxes>
+TUTTI_INLINE void postNote(const Communicator& comm, const Call& call, u32 number, Boxes boxes) {
+  u32 peer = port::threads() - 1 - port::thread();
+  if (port::block() != 0 || peer >= comm.ranks) return;
+  Note* notes = peer == comm.rank ? comm.state->calls : reinterpret_cast<Header*>(boxes.outbox(peer))->calls;
+  port::storeRelaxed(notes + number % NoteDepth, makeNote(number, call.what, call.count));
+}
+
+TUTTI_INLINE bool disagree(Note a, Note b) {
+  return numberOf(a) == numberOf(b) && isWhole(a) && isWhole(b) && (a.first != b.first || a.second != b.second);
+}
+
+TUTTI_INLINE void showMismatch(Mismatch* report, Note mine, Note theirs) {
+  port::storeRelaxed(&report->mine, mine);
+  port::storeRelaxed(&report->theirs, theirs);
+}
+
+// Ranks that disagree on a root may all send and none wait. So after a rooted call each looks at the
+// notes that have come, and the later of two such ranks finds the other's.
+template <class Boxes>
+TUTTI_INLINE void checkNotes(const Communicator& comm, const Call& call, u32 number, Boxes boxes) {
+  u32 peer = port::threads() - 1 - port::thread();
+  if (port::block() != 0 || peer >= comm.ranks || peer == comm.rank) return;
+  Note mine = makeNote(number, call.what, call.count);
+  Note theirs = port::loadRelaxed(reinterpret_cast<const Header*>(boxes.inbox(peer))->calls + number % NoteDepth);
+  if (disagree(mine, theirs)) showMismatch(&comm.state->status->mismatches[peer], mine, theirs);
+}
+
 // Shows the host the oldest call on which two ranks' notes disagree.
-TUTTI_INLINE void compareNotes(const Note* mine, const Note* theirs, u32 newest, Mismatch* report) {
+TUTTI_INLINE void compareNotes(const Note* mine, const Note* theirs, Mismatch* report) {
+  u32 oldest = ~0u;
   TUTTI_ROLLED
-  for (u32 age = 1; age <= NoteDepth; age++) {
-    u32 index = (newest + age) % NoteDepth;
-    Note a = port::loadRelaxed(mine + index), b = port::loadRelaxed(theirs + index);
-    if (numberOf(a) != numberOf(b) || !isWhole(a) || !isWhole(b)) continue;
-    if (a.first == b.first && a.second == b.second) continue;
-    port::storeRelaxed(&report->mine, a);
-    port::storeRelaxed(&report->theirs, b);
-    return;
+  for (u32 i = 0; i < NoteDepth; i++) {
+    Note a = port::loadRelaxed(mine + i), b = port::loadRelaxed(theirs + i);
+    if (!disagree(a, b) || numberOf(a) > oldest) continue;
+    oldest = numberOf(a);
+    showMismatch(report, a, b);
   }
 }
 
 // Called after each failed poll of a stalled wait; false ends the wait. A report echoes the count
 // of departures read before that poll, which proves that a departed peer did not send the message.
-TUTTI_INLINE bool persist(Stall& stall, u32 peer) {
-  Block& shared = block();
-  if (shared.isAborted) return false;
+TUTTI_INLINE bool report(Stall& stall, State* state, const char* inbox, u32 peer) {
   u64 now = port::nanoseconds();
   if (stall.since == 0) stall = {now, now, 0};
   if (now - stall.reported < ReportNanoseconds) return true;
   stall.reported = now;
 
-  State* state = shared.state;
   Status* status = state->status;
   port::storeRelaxed(&status->waits[peer], stall.departures << 32 | static_cast<u32>((now - stall.since) >> 20));
   if (port::block() == 0) {
-    const Peer& link = shared.lane.peers[peer];
-    const Header* header = reinterpret_cast<const Header*>(link.inbox);
-    compareNotes(state->receives[peer], header->sends, link.receives, &status->mismatches[peer]);
-    compareNotes(state->calls, header->calls, shared.lane.calls, &status->mismatches[peer]);
+    const Header* header = reinterpret_cast<const Header*>(inbox);
+    compareNotes(state->receives[peer], header->sends, &status->mismatches[peer]);
+    compareNotes(state->calls, header->calls, &status->mismatches[peer]);
   }
   stall.departures = port::loadAcquire(&status->departures);
   u64 command = port::loadRelaxed(&status->command);
   if (command == Trap) port::trap();
-  if (command == Release) shared.isAborted = true;
   return command == Proceed;
+}
+
+// report for a block that runs steps. One thread's release ends the waits of all.
+TUTTI_INLINE bool persist(Stall& stall, u32 peer) {
+  Block& shared = block();
+  if (!shared.isAborted && !report(stall, shared.state, shared.lane.peers[peer].inbox, peer)) shared.isAborted = true;
+  return !shared.isAborted;
 }
 
 }  // namespace tutti

@@ -7,38 +7,70 @@ import (
 	"tutti/graph/plan"
 )
 
+var oneShotStages = map[coll.Kind]plan.Stages{
+	coll.AllReduce:     plan.Spreads | plan.Reduces,
+	coll.ReduceScatter: plan.Scatters | plan.Reduces,
+	coll.AllGather:     plan.Spreads | plan.Gathers,
+	coll.AlltoAll:      plan.Scatters | plan.Gathers,
+}
+
 // OneShot sends all data straight to the ranks that need it: one hop, for every call.
 func OneShot(r Request) *plan.Plan {
+	if len(r.Order) == 1 {
+		return build(r, 1, 0, func(int) []plan.Step { return []plan.Step{{move(plan.In(0), plan.Out(0))}} })
+	}
+	if !r.Kind.Rooted() {
+		return r.allPairs(oneShotStages[r.Kind])
+	}
 	return build(r, 1, 1, func(me int) []plan.Step {
 		others := r.others(me)
 		switch {
-		case len(others) == 0:
-			return []plan.Step{{move(plan.In(0), plan.Out(0))}}
-		case r.Kind.Rooted() && me != r.Root:
-			if r.Kind == coll.Reduce || r.Kind == coll.Gather {
-				return []plan.Step{{move(plan.In(0), plan.Rank(r.Root))}}
-			}
+		case me != r.Root && (r.Kind == coll.Reduce || r.Kind == coll.Gather):
+			return []plan.Step{{move(plan.In(0), plan.Rank(r.Root))}}
+		case me != r.Root:
 			return []plan.Step{{move(plan.Rank(r.Root), plan.Out(0))}}
-		}
-		switch r.Kind {
-		case coll.AllReduce:
-			return r.stages(plan.Step{move(plan.In(0), messages(others)...)}, plan.Step{reduce(r.inputs(me, 0), plan.Out(0))})
-		case coll.Reduce:
+		case r.Kind == coll.Reduce:
 			return []plan.Step{{reduce(r.inputs(me, 0), plan.Out(0))}}
-		case coll.ReduceScatter:
-			return r.stages(scatter(others), plan.Step{reduce(r.inputs(me, me), plan.Out(0))})
-		case coll.Broadcast:
+		case r.Kind == coll.Broadcast:
 			return []plan.Step{{move(plan.In(0), append(messages(others), plan.Out(0))...)}}
-		case coll.AllGather:
-			return r.stages(plan.Step{move(plan.In(0), append(messages(others), plan.Out(me))...)}, gather(others))
-		case coll.Gather:
+		case r.Kind == coll.Gather:
 			return []plan.Step{append(gather(others), move(plan.In(0), plan.Out(me)))}
-		case coll.Scatter:
-			return []plan.Step{append(scatter(others), move(plan.In(me), plan.Out(0)))}
 		default:
-			return r.stages(scatter(others), append(plan.Step{move(plan.In(me), plan.Out(me))}, gather(others)...))
+			return []plan.Step{append(scatter(others), move(plan.In(me), plan.Out(0)))}
 		}
 	})
+}
+
+// allPairs writes out the plan that stages describe.
+func (r Request) allPairs(stages plan.Stages) *plan.Plan {
+	reduces, gathers := stages&plan.Reduces != 0, stages&plan.Gathers != 0
+	split, hops := 1, 1
+	if reduces && gathers {
+		split, hops = len(r.Order), 2
+	}
+	p := build(r, split, hops, func(me int) []plan.Step {
+		others, ownInput, ownOutput := r.others(me), 0, 0
+		first := plan.Step{move(plan.In(0), messages(others)...)}
+		if stages&plan.Scatters != 0 {
+			first, ownInput = scatter(others), me
+		}
+		if gathers {
+			ownOutput = me
+		}
+		switch own := plan.Out(ownOutput); {
+		case !gathers:
+			return r.stages(first, plan.Step{reduce(r.inputs(me, ownInput), own)})
+		case reduces:
+			return r.stages(first, plan.Step{reduce(r.inputs(me, ownInput), append(messages(others), own)...)}, gather(others))
+		case stages&plan.Scatters != 0:
+			return r.stages(first, append(plan.Step{move(plan.In(me), own)}, gather(others)...))
+		default:
+			first[0].Dst = append(first[0].Dst, own)
+			return r.stages(first, gather(others))
+		}
+	})
+	p.Stages = stages
+	return p
 }
 
 // TwoShot gives each chunk to one rank, which reduces it or passes it on: two hops, and each rank
@@ -46,11 +78,7 @@ func OneShot(r Request) *plan.Plan {
 func TwoShot(r Request) *plan.Plan {
 	switch ranks := len(r.Order); {
 	case r.Kind == coll.AllReduce && ranks > 1:
-		return build(r, ranks, 2, func(me int) []plan.Step {
-			others := r.others(me)
-			owned := reduce(r.inputs(me, me), append(messages(others), plan.Out(me))...)
-			return r.stages(scatter(others), plan.Step{owned}, gather(others))
-		})
+		return r.allPairs(plan.Scatters | plan.Reduces | plan.Gathers)
 	case r.Kind == coll.Reduce && ranks > 2:
 		return build(r, ranks-1, 2, r.twoShotReduce)
 	case r.Kind == coll.Broadcast && ranks > 2:

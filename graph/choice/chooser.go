@@ -68,6 +68,8 @@ type Call struct {
 type Option struct {
 	*Algorithm
 	Protocol fifo.Protocol
+	// Burst holds the plan's stages if the call runs as one burst.
+	Burst plan.Stages
 	Cut
 	// Microseconds is the predicted time.
 	Microseconds float64
@@ -104,6 +106,10 @@ func (c *Chooser) Options(call Call) []Option {
 		options = keep(options, func(o Option) bool { return families[o.family].inOneStep })
 	}
 	options = keep(options, func(o Option) bool { return c.limits.Algorithms[call.Kind].Has(o.family) })
+	if call.Kind.Reduces() && c.machine.Routes == nil {
+		// Rounding at each hop is a price to pay only for sparing links.
+		options = keep(options, func(o Option) bool { return families[o.family].inOneStep })
+	}
 	options = keep(options, func(o Option) bool { return c.limits.Protocols[call.Kind].Has(int(o.Protocol)) })
 	slices.SortStableFunc(options, func(a, b Option) int { return cmp.Compare(a.Microseconds, b.Microseconds) })
 	return options
@@ -125,13 +131,19 @@ func (c *Chooser) option(algorithm *Algorithm, protocol fifo.Protocol, bytes uin
 	if plans := len(algorithm.Plans); lanes > plans {
 		lanes -= lanes % plans
 	}
-	cut := cutUp(bytes, lanes, c.machine.Profile.Protocols[protocol].MinSliceBytes, c.geometry.Payload(fifo.Collective.With(protocol)))
 	load := &algorithm.Load
+	if burst := fifo.LL.Payload(c.geometry.BurstSlotBytes); protocol == fifo.LL && algorithm.Plans[0].Stages != 0 && bytes <= uint64(lanes*burst) {
+		costs := c.machine.Profile.Burst
+		cut := cutUp(bytes, lanes, costs.MinSliceBytes, burst)
+		return Option{algorithm, protocol, algorithm.Plans[0].Stages, cut, c.machine.time(load, protocol, costs, cut, false)}
+	}
+	costs := c.machine.Profile.Protocols[protocol]
+	cut := cutUp(bytes, lanes, costs.MinSliceBytes, c.geometry.Payload(fifo.Collective.With(protocol)))
 	isPipelined := cut.Ticks > 1 && algorithm.pipelined != nil
 	if isPipelined {
 		algorithm = algorithm.pipelined
 	}
-	return Option{algorithm, protocol, cut, c.machine.time(load, protocol, cut, isPipelined)}
+	return Option{algorithm, protocol, 0, cut, c.machine.time(load, protocol, costs, cut, isPipelined)}
 }
 
 // Copy returns the way to copy within one rank.
@@ -143,7 +155,7 @@ func (c *Chooser) Copy(bytes uint64) Option {
 	}
 	costs := c.machine.Profile.Protocols[fifo.Simple]
 	cut := cutUp(bytes, c.geometry.Lanes, 8*costs.MinSliceBytes, 1<<20)
-	return Option{c.algorithms[key][0], fifo.Simple, cut, c.machine.Profile.Launch + 2*float64(bytes)/float64(cut.Lanes)/costs.LaneBandwidth}
+	return Option{c.algorithms[key][0], fifo.Simple, 0, cut, c.machine.Profile.Launch + 2*float64(bytes)/float64(cut.Lanes)/costs.LaneBandwidth}
 }
 
 // Transfer returns the way to send bytes. Both ends find the same one.

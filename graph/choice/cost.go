@@ -71,8 +71,7 @@ func (m *Machine) loadOf(plans []*plan.Plan) Load {
 }
 
 // time predicts a call's microseconds: the way of the first slice, then the slowest resource.
-func (m *Machine) time(load *Load, protocol fifo.Protocol, cut Cut, isPipelined bool) float64 {
-	costs := m.Profile.Protocols[protocol]
+func (m *Machine) time(load *Load, protocol fifo.Protocol, costs ProtocolCosts, cut Cut, isPipelined bool) float64 {
 	chunk, wire := float64(cut.ChunkBytes), protocol.WireFactor()
 	var onLinks, onLane, onMemory float64
 	for link, bytes := range load.Links {

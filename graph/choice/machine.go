@@ -14,7 +14,7 @@ type Machine struct {
 	Memories []int
 	// Bandwidths holds the bytes a microsecond of each directed link.
 	Bandwidths []float64
-	// Routes lists the links that a message loads, by sender and receiver.
+	// Routes lists the links that a message loads, by sender and receiver. It is nil if all ranks share one memory.
 	Routes [][][]int
 	// Rings holds orders of the ranks that the links carry at once.
 	Rings [][]int
@@ -47,6 +47,7 @@ func (m *Machine) Geometry(limits Limits, fit int) fifo.Geometry {
 	if m.Profile.Protocols[fifo.LL].LaneBandwidth > 0 {
 		g.SlotBytes[fifo.Collective.With(fifo.LL)] = 8 << 10
 		g.SlotBytes[fifo.Exchange.With(fifo.LL)] = 4 << 10
+		g.BurstSlotBytes = fifo.BurstSlotBytes(m.Ranks())
 	}
 	return g
 }

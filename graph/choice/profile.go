@@ -15,6 +15,8 @@ type Profile struct {
 	// MemoryBandwidth bounds the bytes read and written by all ranks on one device.
 	MemoryBandwidth float64
 	Protocols       [fifo.Protocols]ProtocolCosts
+	// Burst takes the place of LL's costs for a burst.
+	Burst ProtocolCosts
 }
 
 // ProtocolCosts is a Profile's part for one protocol. A zero value means that it is not available.
@@ -36,6 +38,7 @@ var SharedGPU = &Profile{
 		fifo.LL:     {Hop: 0.4, Step: 0.7, Op: 0.03, LaneBandwidth: 45e3, MinSliceBytes: 512},
 		fifo.Simple: {Hop: 0.5, Step: 1.9, Op: 0.03, LaneBandwidth: 60e3, MinSliceBytes: 2048},
 	},
+	Burst: ProtocolCosts{Hop: 0.4, Step: 0.2, LaneBandwidth: 45e3, MinSliceBytes: 1024},
 }
 
 // NVLink is for GPUs that are all joined by NVLink.
@@ -45,6 +48,7 @@ var NVLink = &Profile{
 		fifo.LL:     {Hop: 0.9, Step: 0.7, Op: 0.03, LaneBandwidth: 45e3, MinSliceBytes: 1024},
 		fifo.Simple: {Hop: 0.9, Step: 3, Op: 0.03, LaneBandwidth: 60e3, MinSliceBytes: 4096},
 	},
+	Burst: ProtocolCosts{Hop: 0.9, Step: 0.2, LaneBandwidth: 45e3, MinSliceBytes: 1024},
 }
 
 // Host is for ranks whose buffers lie in host memory.

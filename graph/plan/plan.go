@@ -55,6 +55,21 @@ type Op struct {
 // or at once, and then signals.
 type Step []Op
 
+// Stages describes a plan in which all ranks act alike, and each talks to every other. The kernels
+// run a small call of such a plan from this description alone, in one burst.
+type Stages uint8
+
+const (
+	// Spreads sends the input to every peer.
+	Spreads Stages = 1 << iota
+	// Scatters sends each peer its chunk of the input instead.
+	Scatters
+	// Reduces reduces what has come with this rank's own chunk. Without it, that chunk is copied.
+	Reduces
+	// Gathers stores what each peer sends in its chunk of the output. With Reduces, each sends its result.
+	Gathers
+)
+
 // Plan is one algorithm for one call, rank count and root.
 type Plan struct {
 	Kind coll.Kind
@@ -64,6 +79,8 @@ type Plan struct {
 	Split int
 	// Hops is the length of the longest chain of messages. Only the cost model uses it.
 	Hops int
+	// Stages is set if the plan was written from them.
+	Stages Stages
 	// Ranks holds each rank's steps.
 	Ranks [][]Step
 }

@@ -31,8 +31,8 @@ type cell struct {
 }
 
 type runner struct {
-	tick, step int
-	input, output    []cell // by chunk, then slice; in place, one is part of the other
+	tick, step    int
+	input, output []cell // by chunk, then slice; in place, one is part of the other
 }
 
 // run is a symbolic execution of a plan on one lane.
@@ -105,7 +105,9 @@ func (r *run) advanceAll() error {
 	return nil
 }
 
-func (r *run) isDone(rank int) bool { return r.runners[rank].tick == r.ticks || len(r.Ranks[rank]) == 0 }
+func (r *run) isDone(rank int) bool {
+	return r.runners[rank].tick == r.ticks || len(r.Ranks[rank]) == 0
+}
 
 // sliceOf returns the slice on which an operation works in the rank's current tick, if any.
 func (r *run) sliceOf(rank int, op Op) (int, bool) {

@@ -70,9 +70,24 @@ func (c Class) Protocol() Protocol { return Protocol(c) % Protocols }
 const (
 	SimpleDepth = 4
 	LLDepth     = 8
+	BurstDepth  = 2
 	// NoteDepth exceeds the number of calls by which a rank can lead a peer that waits for it.
 	NoteDepth = 32
 )
+
+// MaxBurstRanks is the size of the largest communicator that has bursts.
+const MaxBurstRanks = 8
+
+// BurstSlotBytes is the slot that one block can fill with a line a thread, or 0 if there are no bursts.
+func BurstSlotBytes(ranks int) int {
+	switch {
+	case ranks <= MaxBurstRanks/2:
+		return 16 << 10
+	case ranks <= MaxBurstRanks:
+		return 8 << 10
+	}
+	return 0
+}
 
 // Ready announces a Simple message.
 type Ready struct {
@@ -107,9 +122,11 @@ type Geometry struct {
 	Lanes int
 	// SlotBytes is a multiple of 512 for each class, and 0 for one that is not used.
 	SlotBytes [Classes]int
+	// BurstSlotBytes sizes the LL slots of bursts, which come last and need no credits. It may be 0.
+	BurstSlotBytes int
 }
 
-// Offset is where a class's slots start within a lane.
+// Offset is where a class's slots start within a lane. Those of bursts are at Offset(Classes).
 func (g Geometry) Offset(class Class) int {
 	offset := headerBytes
 	for earlier := range class {
@@ -122,7 +139,7 @@ func (g Geometry) Offset(class Class) int {
 func (g Geometry) Payload(class Class) int { return class.Protocol().Payload(g.SlotBytes[class]) }
 
 // LaneBytes is the distance between lanes.
-func (g Geometry) LaneBytes() int { return g.Offset(Classes) }
+func (g Geometry) LaneBytes() int { return g.Offset(Classes) + BurstDepth*g.BurstSlotBytes }
 
 // InboxBytes is the size of one inbox.
 func (g Geometry) InboxBytes() int { return g.Lanes * g.LaneBytes() }

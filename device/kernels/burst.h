@@ -1,0 +1,183 @@
+// Runs a small all-pairs plan in one burst. It is the path of least latency: a thread keeps the same
+// 8 bytes of every chunk through all stages, so there is no barrier and nothing to decode. Every rank
+// hears from every peer in each call, so two slots in turn need no credits.
+#pragma once
+
+#include "element.h"
+#include "fifo.h"
+
+namespace tutti {
+
+TUTTI_OUTLINE Pack<2> loadBytes(const char* at, int bytes) {
+  u64 bits = 0;
+  TUTTI_UNROLL
+  for (int i = 0; i < 8; i++) bits |= i < bytes ? u64{static_cast<u8>(at[i])} << 8 * i : 0;
+  return {{static_cast<u32>(bits), static_cast<u32>(bits >> 32)}};
+}
+
+TUTTI_OUTLINE void storeBytes(char* at, Pack<2> pack, int bytes) {
+  TUTTI_UNROLL
+  for (int i = 0; i < 8; i++) {
+    if (i < bytes) at[i] = pack.word[i / 4] >> i % 4 * 8;
+  }
+}
+
+// Waits for one line in the slow path.
+TUTTI_OUTLINE bool awaitLine(State* state, const char* inbox, u32 peer, Port line) {
+  for (Stall stall{}; !carriesFlags(port::loadRelaxed(reinterpret_cast<const Pair*>(line.slot)), line); port::pause()) {
+    if (!report(stall, state, inbox, peer)) return false;
+  }
+  return true;
+}
+
+// Makes a Burst take its stages from the call, and allow ragged buffers.
+constexpr u32 AnyBurst = 0;
+
+// One thread's 8 bytes of each chunk, in a call among at most Fan ranks. With fixed Stages, the
+// buffers must consist of whole, aligned packs. Boxes gives each peer's inbox and outbox, and the
+// lane's offset from them.
+template <int Fan, u32 Stages, class Boxes>
+struct Burst {
+  using Packs = Pack<2>[Fan];
+
+  const Communicator& comm;
+  const Call& call;
+  Boxes boxes;
+  u32 at;  // within the lane's slice
+
+  template <class Body>
+  TUTTI_INLINE void eachPeer(Body body) const {
+    TUTTI_UNROLL
+    for (u32 peer = 0; peer < Fan; peer++) {
+      if ((peer < 2 || peer < comm.ranks) && peer != comm.rank) body(peer);
+    }
+  }
+
+  TUTTI_INLINE bool does(Stage stage) const { return ((Stages == AnyBurst ? call.burst : Stages) & stage) != 0; }
+
+  TUTTI_INLINE u32 inChunk() const { return port::block() * call.sliceBytes + at; }
+  TUTTI_INLINE u32 offset(u32 chunk) const { return chunk * static_cast<u32>(call.chunkBytes) + inChunk(); }
+
+  // The bytes that a chunk has from here on. Past the end of a short chunk, lines carry zeros.
+  TUTTI_INLINE int left(u32 chunk) const {
+    return static_cast<u32>(call.bytes) - (does(Reduces) && does(Gathers) ? offset(chunk) : inChunk());
+  }
+
+  TUTTI_INLINE bool isPastEnd(u32 chunk) const { return does(Reduces) && does(Gathers) && left(chunk) <= 0; }
+  TUTTI_INLINE bool isRagged(u32 chunk) const { return Stages == AnyBurst && (call.isMisaligned || left(chunk) < 8); }
+
+  TUTTI_INLINE Pack<2> load(u32 chunk) const {
+    Pack<2> pack{};
+    if (isPastEnd(chunk)) return pack;
+    if (isRagged(chunk)) return loadBytes(call.input + offset(chunk), left(chunk));
+    port::loadOnce(pack, call.input + offset(chunk));
+    return pack;
+  }
+
+  TUTTI_INLINE void store(u32 chunk, Pack<2> pack) const {
+    if (isPastEnd(chunk)) return;
+    if (isRagged(chunk)) return storeBytes(call.output + offset(chunk), pack, left(chunk));
+    port::storeOnce(call.output + offset(chunk), pack);
+  }
+
+  // A message has the same number, and so the same place and flags, in every pair's FIFO.
+  struct Round {
+    u32 number, signature;
+  };
+
+  TUTTI_INLINE Port line(char* box, Round round) const {
+    u32 slot = comm.burst.offset + round.number % BurstDepth * comm.burst.slotBytes;
+    return llPort(box + (boxes.laneOffset() + slot + 2 * at), round.number, round.signature);
+  }
+
+  TUTTI_INLINE void send(u32 peer, Round round, Pack<2> pack) const { storeLine(line(boxes.outbox(peer), round), 0, pack); }
+
+  TUTTI_INLINE bool receive(Packs& packs, Round round) const {
+    Pair lines[Fan]{};
+    TUTTI_ROLLED
+    for (u32 polls = 1;; polls++) {
+      eachPeer([&](u32 peer) { lines[peer] = loadLine(line(boxes.inbox(peer), round), 0); });
+      bool hasArrived = true;
+      eachPeer([&](u32 peer) { hasArrived &= carriesFlags(lines[peer], line(nullptr, round)); });
+      if (hasArrived) break;
+      port::pause();
+      if (polls % EagerPolls != 0) continue;
+      TUTTI_ROLLED
+      for (u32 peer = 0; peer < comm.ranks; peer++) {
+        if (peer != comm.rank && !awaitLine(comm.state, boxes.inbox(peer), peer, line(boxes.inbox(peer), round))) return false;
+      }
+      TUTTI_UNROLL
+      for (Pair& stale : lines) stale = {};
+    }
+    TUTTI_UNROLL
+    for (int peer = 0; peer < Fan; peer++) packs[peer] = dataOf(lines[peer]);
+    return true;
+  }
+
+  template <class Element, bool OnlySum>
+  TUTTI_INLINE Pack<2> foldAs(const Packs& packs, Pack<2> own) const {
+    Accumulators<Element, 2, OnlySum> folder{};
+    u64 factor = call.scalar;
+    TUTTI_UNROLL
+    for (u32 rank = 0; rank < Fan; rank++) {
+      if (rank >= 2 && rank >= comm.ranks) break;
+      bool isOwn = rank == comm.rank;
+      folder.add({{isOwn ? own.word[0] : packs[rank].word[0], isOwn ? own.word[1] : packs[rank].word[1]}}, rank == 0,
+                 call.fold, call.scaling == ByFactor, &factor);
+    }
+    return folder.finish(call.scaling == Divided ? comm.ranks : 0);
+  }
+
+  TUTTI_INLINE Pack<2> fold(const Packs& packs, Pack<2> own) const {
+    return withFolder(call.type, call.fold, [&](auto element, auto onlySum) {
+      return foldAs<decltype(element), decltype(onlySum)::value>(packs, own);
+    });
+  }
+
+  // The thread of the slice's last line clears the rest of the slots, when that is due.
+  TUTTI_INLINE void wipeRest(Round round) const {
+    if (!isWipeDue(round.number, BurstDepth) || (at + 8 < call.sliceBytes && inChunk() + 8 < call.chunkBytes)) return;
+    TUTTI_ROLLED
+    for (u32 peer = 0; peer < comm.ranks; peer++) {
+      if (peer != comm.rank) wipe(line(boxes.outbox(peer), round).slot + 16, comm.burst.slotBytes - 2 * at - 16);
+    }
+  }
+
+  TUTTI_INLINE bool exists() const { return at < call.sliceBytes && inChunk() < static_cast<u32>(call.chunkBytes); }
+
+  // The counts are the lane's from before the call. They are first used after the input has been
+  // asked for, so that the caller's load of them overlaps that. False means aborted.
+  TUTTI_INLINE bool run(Counts counts, bool wasAborted) const {
+    Pack<2> own = load(does(Scatters) ? comm.rank : 0);
+    Packs packs{};
+    if (does(Scatters)) eachPeer([&](u32 peer) { packs[peer] = load(peer); });
+    if (wasAborted) return false;
+    Round round{counts.bursts, numberedSignature(call.signature, counts.calls + 1)};
+    if (does(Scatters)) {
+      eachPeer([&](u32 peer) { send(peer, round, packs[peer]); });
+    } else {
+      eachPeer([&](u32 peer) { send(peer, round, own); });
+    }
+    wipeRest(round);
+    if (does(Reduces)) {
+      if (!receive(packs, round)) return false;
+      own = fold(packs, own);
+      if (does(Gathers)) {
+        round.number++;
+        eachPeer([&](u32 peer) { send(peer, round, own); });
+        wipeRest(round);
+      }
+    }
+    store(does(Gathers) ? comm.rank : 0, own);
+    if (!does(Gathers)) return true;
+    if (!receive(packs, round)) return false;
+    eachPeer([&](u32 peer) { store(peer, packs[peer]); });
+    return true;
+  }
+};
+
+TUTTI_INLINE Counts afterBurst(Counts counts, const Call& call) {
+  return {counts.calls + 1, counts.bursts + 1 + ((call.burst & Reduces) != 0 && (call.burst & Gathers) != 0)};
+}
+
+}  // namespace tutti
