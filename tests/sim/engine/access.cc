@@ -26,7 +26,7 @@ void write(char* at, Words value, u32 bytes) {
 }
 
 u64 addressOf(const void* at) { return reinterpret_cast<u64>(at); }
-u32 viewIndex(u64 address) { return (address >> 16) * 0x9e3779b97f4a7c15 >> 58; }
+u32 viewIndex(u64 address) { return (address >> 16) * 0x9e3779b97f4a7c15 >> 56; }
 
 }  // namespace
 

@@ -39,6 +39,7 @@ std::unique_ptr<Block> Block::start(const Launch& launch, Work& work, u32 index)
   block->sharedUsed_ = block->barriers_ = block->admitters_ = 0;
   block->vote_ = false;
   block->sharedObjects_.clear();
+  block->firstShared_ = nullptr;
   memcpy(block->parameter(), launch.parameter.data(), launch.parameter.size());
   block->threads_.resize(launch.threads);
   block->warps_.assign(roundUp(launch.threads, WarpSize) / WarpSize, {});
@@ -81,7 +82,7 @@ void Block::runWarp(Warp& warp) {
       int lane = 31 - __builtin_clz(lanes);
       lanes ^= 1u << lane;
       thread_ = first + lane;
-      if (lane > 1) __builtin_prefetch(thread_[-2].fiber.stack);
+      if (lane > 1) prefetchFiber(thread_[-2].fiber);
       switches_++;
       pollsWithoutYield_ = 0;
       switchFiber(&scheduler_, &thread_->fiber);
@@ -134,13 +135,14 @@ Progress Block::takeTurn() {
 
 inline void Block::yield() { switchFiber(&thread_->fiber, &scheduler_); }
 
-void* Block::shared(const void* key, u64 bytes) {
+void* Block::findShared(const void* key, u64 bytes) {
   for (auto [known, object] : sharedObjects_) {
     if (known == key) return object;
   }
   char* object = sharedMemory() + sharedUsed_;
   sharedUsed_ += roundUp(bytes, 128);
   if (sharedUsed_ > SharedBytes) die("%s needs more shared memory than a multiprocessor has", launch_->kernel->name);
+  if (sharedObjects_.empty()) firstShared_ = key;
   sharedObjects_.emplace_back(key, object);
   return memset(object, 0xa5, bytes);
 }

@@ -31,7 +31,7 @@ class Block {
   u32 thread() const { return thread_->index; }
   u32 threads() const { return launch_->threads; }
   u32 index() const { return index_; }
-  void* shared(const void* key, u64 bytes);
+  void* shared(const void* key, u64 bytes) { return key == firstShared_ ? sharedMemory() : findShared(key, bytes); }
   bool barrier(bool vote);
   bool warpBarrier(bool vote);
   void pause();
@@ -86,6 +86,7 @@ class Block {
   void runWarp(Warp& warp);
   bool runPass();
   void yield();
+  void* findShared(const void* key, u64 bytes);
   Warp& warp() { return warps_[thread() / WarpSize]; }
   u32 lane() const { return 1u << thread() % WarpSize; }
   char* sharedMemory() const { return arena_ + MaxBlockThreads * StackBytes; }
@@ -109,6 +110,7 @@ class Block {
   std::vector<Thread> threads_;
   std::vector<Warp> warps_;
   std::vector<std::pair<const void*, char*>> sharedObjects_;
+  const void* firstShared_;
   u64 sharedUsed_;
   u32 liveThreads_, barriers_, admitters_;
   bool vote_, outcome_;
@@ -119,7 +121,7 @@ class Block {
   bool hasPaused_, hasStored_, hasMovedData_;
 
   StoreBuffer stores_;
-  std::array<View, 64> views_{};
+  std::array<View, 256> views_{};
   // Not yet in the ledger: what this GPU has moved, and what the switch has moved for it.
   Traffic traffic_{}, switchTraffic_{};
 };

@@ -20,6 +20,11 @@ inline Fiber makeFiber(char* top, void (*entry)()) {
   return {returnAddress, reinterpret_cast<void*>(entry), nullptr};
 }
 
+// Starts fetching the frames that a fiber will resume in.
+inline void prefetchFiber(const Fiber& fiber) {
+  for (int at = -192; at <= 256; at += 64) __builtin_prefetch(static_cast<char*>(fiber.stack) + at);
+}
+
 __attribute__((always_inline)) inline void switchFiber(Fiber* from, Fiber* to) {
   asm volatile(
       "leaq 1f(%%rip), %%rax\n"

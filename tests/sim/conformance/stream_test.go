@@ -1,0 +1,64 @@
+package conformance
+
+import (
+	"testing"
+
+	"tutti/tests/sim/cu"
+)
+
+func TestWaitValueComparesCyclically(t *testing.T) {
+	d := cu.Start(t)
+	stream, counter := d.Stream(), d.Word()
+	defer counter.Host().Store(3)
+	counter.Host().Store(0xfffffff0)
+	d.Do("cuStreamWaitValue32", stream, counter, 2, 0)
+	settle()
+	d.Expect(cu.NotReady, "cuStreamQuery", stream)
+	counter.Host().Store(3)
+	d.Do("cuStreamSynchronize", stream)
+}
+
+func TestWaitValueOnVirtualMemory(t *testing.T) {
+	d := cu.Start(t)
+	waiter, writer, counter := d.Stream(), d.Stream(), d.Map(d.Create(0), 0)
+	d.Do("cuMemsetD32Async", counter, 0, 1, writer)
+	d.Do("cuStreamSynchronize", writer)
+	release := hold(d, writer)
+	d.Do("cuMemsetD32Async", counter, 7, 1, writer)
+	d.Do("cuStreamWaitValue32", waiter, counter, 7, 0)
+	settle()
+	d.Expect(cu.NotReady, "cuStreamQuery", waiter)
+	release()
+	d.Do("cuStreamSynchronize", waiter)
+}
+
+func TestWaitTakesTheRecordAtTheTimeOfTheCall(t *testing.T) {
+	d := cu.Start(t)
+	first, second, idle, event := d.Stream(), d.Stream(), d.Stream(), newEvent(d)
+	d.Expect(cu.Success, "cuEventQuery", event)
+	release := hold(d, first)
+	d.Do("cuEventRecord", event, first)
+	d.Expect(cu.NotReady, "cuEventQuery", event)
+	d.Do("cuStreamWaitEvent", second, event, 0)
+	d.Do("cuEventRecord", event, idle)
+	d.Do("cuEventDestroy", event)
+	d.Do("cuStreamDestroy", first)
+	settle()
+	d.Expect(cu.NotReady, "cuStreamQuery", second)
+	release()
+	d.Do("cuStreamSynchronize", second)
+}
+
+func TestLegacyStreamWaitsForBlockingStreams(t *testing.T) {
+	d := cu.Start(t)
+	blocking, nonBlocking, late, early := d.Get("cuStreamCreate", 0), d.Stream(), d.Word(), d.Word()
+	release := hold(d, blocking)
+	set(d, 0, late, 1)
+	set(d, nonBlocking, early, 1)
+	d.Do("cuStreamSynchronize", nonBlocking)
+	settle()
+	cu.Equal(t, "the legacy stream's word", late.Host().Load(), 0)
+	release()
+	d.Do("cuStreamSynchronize", 0)
+	cu.Equal(t, "the legacy stream's word", late.Host().Load(), 1)
+}
