@@ -29,10 +29,17 @@ func endCapture(d cu.Driver, stream uintptr, want cu.Result, why string) {
 	cu.Equal(d, "the end of a capture with "+why, cu.Try("cuStreamEndCapture", stream, new(uintptr)), want)
 }
 
+// beginCapture starts a capture that cannot outlive a failed test, and forbid the calls of later ones.
+func beginCapture(d cu.Driver, stream uintptr, mode int32) {
+	d.Helper()
+	d.Do("cuStreamBeginCapture", stream, mode)
+	d.Cleanup(func() { cu.Try("cuStreamEndCapture", stream, new(uintptr)) })
+}
+
 // capture returns the graph of what record enqueues.
 func capture(d cu.Driver, stream uintptr, record func()) (graph uintptr) {
 	d.Helper()
-	d.Do("cuStreamBeginCapture", stream, global)
+	beginCapture(d, stream, global)
 	record()
 	d.Do("cuStreamEndCapture", stream, &graph)
 	return graph
@@ -80,7 +87,7 @@ func TestCaptureModes(t *testing.T) {
 			d.Do("cuThreadExchangeStreamCaptureMode", &mode)
 			cu.Equal(t, "the mode given back", mode, c.threadMode)
 		}
-		d.Do("cuStreamBeginCapture", stream, c.captureMode)
+		beginCapture(d, stream, c.captureMode)
 		if c.isOtherThread {
 			onNewThread(allocate)
 		} else {
@@ -122,7 +129,7 @@ func TestCallsDuringCapture(t *testing.T) {
 	} {
 		for i, mode := range []int32{global, relaxed} {
 			what := fmt.Sprintf("%s (own stream: %t) in mode %d", c.name, len(c.arguments) > 0 && c.arguments[0] == stream, mode)
-			d.Do("cuStreamBeginCapture", stream, global)
+			beginCapture(d, stream, global)
 			d.Do("cuThreadExchangeStreamCaptureMode", &mode)
 			cu.Equal(t, what, cu.Try(c.name, c.arguments...), c.results[i])
 			d.Do("cuThreadExchangeStreamCaptureMode", &mode)
@@ -136,7 +143,7 @@ func TestLegacyStreamDuringCapture(t *testing.T) {
 	blocking, nonBlocking, word := d.Get("cuStreamCreate", 0), d.Stream(), d.Word()
 	capture(d, nonBlocking, func() { set(d, 0, word, 1) })
 
-	d.Do("cuStreamBeginCapture", blocking, relaxed)
+	beginCapture(d, blocking, relaxed)
 	d.Expect(cu.CaptureImplicit, "cuStreamIsCapturing", 0, new(int32))
 	cu.Equal(t, "the status after a question", captureOf(d, blocking).status, active)
 	d.Expect(cu.CaptureImplicit, "cuMemsetD32Async", word, 1, 1, 0)
@@ -149,7 +156,7 @@ func TestEventsDuringCapture(t *testing.T) {
 	d := cu.Start(t)
 	stream, side, event, word := d.Stream(), d.Stream(), newEvent(d), d.Word()
 	fork := func() {
-		d.Do("cuStreamBeginCapture", stream, relaxed)
+		beginCapture(d, stream, relaxed)
 		d.Do("cuEventRecord", event, stream)
 		d.Do("cuStreamWaitEvent", side, event, 0)
 		cu.Equal(t, "the side stream's capture", captureOf(d, side).id, captureOf(d, stream).id)
@@ -165,27 +172,26 @@ func TestEventsDuringCapture(t *testing.T) {
 	endCapture(d, stream, cu.CaptureUnjoined, "a loose branch")
 
 	stream, side = d.Stream(), d.Stream()
-	d.Do("cuStreamBeginCapture", stream, relaxed)
+	beginCapture(d, stream, relaxed)
 	d.Do("cuEventRecord", event, stream)
 	d.Expect(cu.CapturedEvent, "cuEventQuery", event)
 	endCapture(d, stream, cu.CaptureInvalidated, "a query of a captured event")
 
 	hold(d, side)
 	d.Do("cuEventRecord", event, side)
-	d.Do("cuStreamBeginCapture", stream, relaxed)
+	beginCapture(d, stream, relaxed)
 	d.Expect(cu.CaptureIsolation, "cuStreamWaitEvent", stream, event, 0)
 	endCapture(d, stream, cu.CaptureInvalidated, "a wait for outside work")
 }
 
 func TestCaptureEndsInItsOwnThread(t *testing.T) {
 	d := cu.Start(t)
-	for mode, want := range map[int]cu.Result{threadLocal: cu.CaptureWrongThread, relaxed: cu.Success} {
+	for mode, want := range map[int32]cu.Result{threadLocal: cu.CaptureWrongThread, relaxed: cu.Success} {
 		stream := d.Stream()
-		d.Do("cuStreamBeginCapture", stream, mode)
+		beginCapture(d, stream, mode)
 		onNewThread(func() {
 			d.Use(0)
 			endCapture(d, stream, want, "another thread")
 		})
-		cu.Try("cuStreamEndCapture", stream, new(uintptr))
 	}
 }

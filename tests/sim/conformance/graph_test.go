@@ -145,7 +145,7 @@ func TestUserObjectOutlivesGraphExecutableAndLaunch(t *testing.T) {
 func TestUserObjectGoesWithAFailedCapture(t *testing.T) {
 	d := cu.Start(t)
 	stream := d.Stream()
-	d.Do("cuStreamBeginCapture", stream, global)
+	beginCapture(d, stream, global)
 	isDestroyed := attachObject(d, captureOf(d, stream).graph)
 	d.Expect(cu.CaptureUnsupported, "cuStreamQuery", stream)
 	endCapture(d, stream, cu.CaptureInvalidated, "a query")

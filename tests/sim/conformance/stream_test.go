@@ -3,6 +3,8 @@ package conformance
 import (
 	"testing"
 
+	"github.com/ebitengine/purego"
+
 	"tutti/tests/sim/cu"
 )
 
@@ -61,4 +63,20 @@ func TestLegacyStreamWaitsForBlockingStreams(t *testing.T) {
 	release()
 	d.Do("cuStreamSynchronize", 0)
 	cu.Equal(t, "the legacy stream's word", late.Host().Load(), 1)
+}
+
+func TestHostFunctionHoldsItsStream(t *testing.T) {
+	d := cu.Start(t)
+	stream, word, start, end := d.Stream(), d.Word(), d.Get("cuEventCreate", 0), d.Get("cuEventCreate", 0)
+	d.Do("cuEventRecord", start, stream)
+	d.Do("cuLaunchHostFunc", stream, purego.NewCallback(func(argument uintptr) {
+		settle()
+		word.Host().Store(uint32(argument))
+	}), 5)
+	d.Do("cuEventRecord", end, stream)
+	d.Do("cuEventSynchronize", end)
+	cu.Equal(t, "the word", word.Host().Load(), 5)
+	var milliseconds float32
+	d.Do("cuEventElapsedTime", &milliseconds, start, end)
+	cu.Equal(t, "whether time passed", milliseconds > 0, true)
 }

@@ -55,9 +55,11 @@ AllocationRef openBound(const Binding& binding) {
   }
   int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
   if (file < 0) return nullptr;
-  AllocationRef memory = Allocation::import(file);
+  Allocation::Label label;
+  bool isSame = pread(file, &label, sizeof label, 0) == sizeof label && label.identity == binding.identity;
+  AllocationRef memory = isSame ? Allocation::import(file) : nullptr;
   close(file);
-  return memory->label().identity == binding.identity ? memory : nullptr;
+  return memory;
 }
 
 }  // namespace
