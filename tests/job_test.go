@@ -40,8 +40,8 @@ type setup struct {
 	mortal []int // ranks that kill themselves
 }
 
-// jobSlots bounds the processes that are alive at once: an MPS server has room for 48.
-var jobSlots = make(chan struct{}, 4)
+// jobSlots bounds the processes that are alive at once: an MPS server has room for few contexts.
+var jobSlots = make(chan struct{}, 2)
 
 // run runs body on every rank, in parallel with other tests, and returns what the ranks printed.
 //

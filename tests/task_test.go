@@ -252,7 +252,7 @@ func (c *comm) exercise() {
 // their kernels away from an instantiation, which may wait for them.
 func (c *comm) capture(stream platform.Stream, mode platform.CaptureMode, record func()) platform.Graph {
 	c.team.Barrier()
-	graph := must(c.gpu.Capture(stream, mode, func() error { return catch(record) }))
+	graph := must(c.gpu.Capture(stream, mode, func() error { return catch(record) }, c.team.Barrier))
 	c.team.Barrier()
 	return graph
 }

@@ -184,8 +184,9 @@ const (
 // Graph is an executable CUDA graph.
 type Graph uintptr
 
-// Capture turns what record queues on the stream into a graph.
-func (*GPU) Capture(stream Stream, mode CaptureMode, record func() error) (Graph, error) {
+// Capture turns what record queues on the stream into a graph. It calls ended between the capture and
+// the instantiation, which is illegal while any thread is in a global capture.
+func (*GPU) Capture(stream Stream, mode CaptureMode, record func() error, ended func()) (Graph, error) {
 	if err := cu("cuStreamBeginCapture_v2", stream, uintptr(mode)); err != nil {
 		return 0, err
 	}
@@ -194,6 +195,7 @@ func (*GPU) Capture(stream Stream, mode CaptureMode, record func() error) (Graph
 	if err != nil {
 		return 0, errors.Join(recordErr, err)
 	}
+	ended()
 	graph, err := cuOut[Graph]("cuGraphInstantiateWithFlags", template, 0)
 	return graph, errors.Join(recordErr, err, cu("cuGraphDestroy", template))
 }

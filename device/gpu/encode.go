@@ -16,6 +16,7 @@ type Kernel int
 // The kernels, and their number.
 const (
 	KernelRun Kernel = iota
+	KernelExchange
 	KernelUpload
 	KernelBurst2
 	KernelBurst4
@@ -25,7 +26,7 @@ const (
 
 // Name is the kernel's symbol.
 func (k Kernel) Name() string {
-	return [Kernels]string{"tuttiRun", "tuttiUpload", "tuttiBurst2", "tuttiBurst4", "tuttiBurst8"}[k]
+	return [Kernels]string{"tuttiRun", "tuttiExchange", "tuttiUpload", "tuttiBurst2", "tuttiBurst4", "tuttiBurst8"}[k]
 }
 
 // Launcher launches kernels in one stream. It copies the parameter before it returns.
@@ -40,7 +41,7 @@ type Encoder struct {
 	burst  *BurstLaunch
 	upload *Upload
 	// The launch being encoded.
-	data            []byte
+	data, code      []byte
 	sets            []placedSet
 	blocks, threads int
 }
@@ -67,34 +68,29 @@ func NewEncoder(state uintptr, w device.Wiring) *Encoder {
 	return e
 }
 
-// Half of the table is for the transfers, which must all be in one launch; the rest is for calls.
+// Any one call fits in a launch, and so do a batch's transfers, which must progress together.
 const (
-	callsPerLaunch = 1024
-	callBytesLimit = TableBytes/2 - 1<<16 - 2*coll.MaxRanks*8
-	_              = uint(TableBytes/2 - device.MaxTransfers*32)
+	_ = uint(MaxCallBytes - program.MaxCodeBytes - callBytes - 16)
+	_ = uint(TableBytes - device.MaxTransfers*transferBytes - 2*coll.MaxRanks*queueBytes)
 )
 
-// Encode launches a batch: once, unless it has very many calls. With isCounted, the blocks of every
-// kernel but KernelUpload count themselves in the State when they end.
+// Encode launches a batch's collectives, as many at a time as fit, and then its transfers. With
+// isCounted, the blocks of every kernel but KernelUpload count themselves in the State when they end.
 func (e *Encoder) Encode(batch *device.Batch, isCounted bool, to Launcher) error {
 	if e.launch.IsCounted = 0; isCounted {
 		e.launch.IsCounted = 1
 	}
-	if len(batch.Calls) == 1 && len(batch.Transfers) == 0 && batch.Calls[0].Burst != 0 {
-		if e.burst.Call = encodeCall(&batch.Calls[0]); !e.burst.Call.IsMisaligned && e.burst.Call.Bytes%8 == 0 {
-			return e.launchBurst(to)
-		}
-	}
-	for calls := batch.Calls; ; {
-		e.blocks, e.threads, e.launch.Queues = 1, MinThreads, 0
-		calls = e.addCalls(calls)
-		if len(calls) == 0 && len(batch.Transfers) > 0 {
-			e.addTransfers(batch.Transfers)
-		}
-		if err := e.flush(to); err != nil || len(calls) == 0 {
+	for calls := batch.Calls; len(calls) > 0; {
+		count := e.placePrograms(calls)
+		if err := e.launchCalls(calls[:count], to); err != nil {
 			return err
 		}
+		calls = calls[count:]
 	}
+	if len(batch.Transfers) == 0 {
+		return nil
+	}
+	return e.launchTransfers(batch.Transfers, to)
 }
 
 func encodeCall(c *device.Call) Call {
@@ -121,42 +117,62 @@ func (e *Encoder) launchBurst(to Launcher) error {
 	return to.Launch(kernel, int(e.burst.Call.Lanes), threads, bytesOf(e.burst))
 }
 
-// reserve adds room to the batch at a multiple of 16 bytes, and returns where.
-func (e *Encoder) reserve(bytes int) int {
-	at := len(e.data)
-	e.data = slices.Grow(e.data, bytes+15)[:(at+bytes+15)&^15]
-	return at
+// start starts a batch of a size, with a number of calls or queues.
+func (e *Encoder) start(bytes, count int) {
+	e.data = slices.Grow(e.data[:0], aligned(bytes))[:aligned(bytes)]
+	e.launch.BatchBytes, e.launch.Count = uint32(len(e.data)), uint32(count)
+	e.blocks, e.threads = 1, MinThreads
 }
 
-// addCalls starts a launch with as many calls as fit, and returns the rest.
-func (e *Encoder) addCalls(calls []device.Call) []device.Call {
-	e.data, e.sets = e.data[:0], e.sets[:0]
-	room, count := min(len(calls), callsPerLaunch), 0
-	e.reserve(room * sizeOf[Call]())
-	for ; count < room && len(e.data) < callBytesLimit; count++ {
-		c := &calls[count]
-		encoded, ops := encodeCall(c), 1
-		if c.Burst == 0 {
-			encoded.CodeAt, ops = uint32(e.place(c.Programs)), c.Programs.Width
+func aligned(bytes int) int { return (bytes + 15) &^ 15 }
+
+// placePrograms gathers the code of as many calls as fit in a launch, and returns their number.
+func (e *Encoder) placePrograms(calls []device.Call) int {
+	e.code, e.sets = e.code[:0], e.sets[:0]
+	for i := range calls {
+		var code []byte
+		if _, isPlaced := e.placeOf(calls[i].Programs); !isPlaced && calls[i].Burst == 0 {
+			code = calls[i].Programs.Code
 		}
-		copy(e.data[count*sizeOf[Call]():], bytesOf(&encoded))
-		e.fit(c.Cut, ops)
+		if aligned((i+1)*callBytes+len(e.code)+len(code)) > MaxCallBytes {
+			return i
+		}
+		if code != nil {
+			e.sets, e.code = append(e.sets, placedSet{calls[i].Programs, len(e.code)}), append(e.code, code...)
+		}
 	}
-	e.launch.Calls = uint32(count)
-	return calls[count:]
+	return len(calls)
 }
 
-// place returns where the batch holds a set's code, which calls share.
-func (e *Encoder) place(set *program.Set) int {
+func (e *Encoder) placeOf(set *program.Set) (int, bool) {
 	for _, placed := range e.sets {
 		if placed.Set == set {
-			return placed.at
+			return placed.at, true
 		}
 	}
-	at := e.reserve(len(set.Code))
-	copy(e.data[at:], set.Code)
-	e.sets = append(e.sets, placedSet{set, at})
-	return at
+	return 0, false
+}
+
+func (e *Encoder) launchCalls(calls []device.Call, to Launcher) error {
+	if len(calls) == 1 && calls[0].Burst != 0 {
+		if e.burst.Call = encodeCall(&calls[0]); !e.burst.Call.IsMisaligned && e.burst.Call.Bytes%8 == 0 {
+			return e.launchBurst(to)
+		}
+	}
+	codeAt := len(calls) * callBytes
+	e.start(codeAt+len(e.code), len(calls))
+	copy(e.data[codeAt:], e.code)
+	for i := range calls {
+		c := &calls[i]
+		encoded, ops := encodeCall(c), 1
+		if c.Burst == 0 {
+			at, _ := e.placeOf(c.Programs)
+			encoded.CodeAt, ops = uint32(codeAt+at), c.Programs.Width
+		}
+		copy(e.data[i*callBytes:], bytesOf(&encoded))
+		e.fit(c.Cut, ops)
+	}
+	return e.flush(KernelRun, to)
 }
 
 // fit widens the launch for a number of operations at once. Small launches start sooner.
@@ -169,7 +185,7 @@ func (e *Encoder) fit(cut device.Cut, ops int) {
 	e.threads = min(max(e.threads, threads), MaxThreads)
 }
 
-func (e *Encoder) addTransfers(transfers []device.Transfer) {
+func (e *Encoder) launchTransfers(transfers []device.Transfer, to Launcher) error {
 	var counts, next [2 * coll.MaxRanks]int
 	queues := 0
 	for i := range transfers {
@@ -177,16 +193,14 @@ func (e *Encoder) addTransfers(transfers []device.Transfer) {
 			queues++
 		}
 	}
-	queuesAt := e.reserve(queues * sizeOf[Queue]())
-	e.launch.QueuesAt = uint32(queuesAt)
+	free, placed := aligned(queues*queueBytes), 0
+	e.start(free+len(transfers)*transferBytes, queues)
 	for i := range transfers {
 		t := &transfers[i]
-		at := &next[t.Queue()]
+		at, count := &next[t.Queue()], counts[t.Queue()]
 		if *at == 0 {
-			*at = e.reserve(counts[t.Queue()] * sizeOf[Transfer]())
-			queue := Queue{uint32(*at), uint16(counts[t.Queue()]), uint8(t.Peer), t.IsSend}
-			copy(e.data[queuesAt+int(e.launch.Queues)*sizeOf[Queue]():], bytesOf(&queue))
-			e.launch.Queues++
+			*at, free = free, free+count*transferBytes
+			placed += copy(e.data[placed:], bytesOf(&Queue{uint32(*at), uint16(count), uint8(t.Peer), t.IsSend}))
 		}
 		signature := t.Signature()
 		*at += copy(e.data[*at:], bytesOf(&Transfer{
@@ -194,13 +208,13 @@ func (e *Encoder) addTransfers(transfers []device.Transfer) {
 		}))
 		e.fit(t.Cut, queues)
 	}
+	return e.flush(KernelExchange, to)
 }
 
-func (e *Encoder) flush(to Launcher) error {
-	e.launch.BatchBytes = uint32(len(e.data))
+func (e *Encoder) flush(kernel Kernel, to Launcher) error {
 	if len(e.data) <= InlineBytes {
 		copy(e.launch.Batch[:], e.data)
-		return to.Launch(KernelRun, e.blocks, e.threads, bytesOf(e.launch))
+		return to.Launch(kernel, e.blocks, e.threads, bytesOf(e.launch))
 	}
 	// Kernels carry the batch to the table, so that it needs no memory that must outlive a graph.
 	for at := 0; at < len(e.data); at += UploadBytes {
@@ -210,5 +224,5 @@ func (e *Encoder) flush(to Launcher) error {
 			return err
 		}
 	}
-	return to.Launch(KernelRun, e.blocks, e.threads, bytesOf(e.launch))
+	return to.Launch(kernel, e.blocks, e.threads, bytesOf(e.launch))
 }

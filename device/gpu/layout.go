@@ -15,11 +15,12 @@ import (
 const (
 	MinThreads = 128
 	MaxThreads = 512
-	// InlineBytes is the largest batch that travels in tuttiRun's parameters.
+	// InlineBytes is the largest batch that travels in a Launch. Others are uploaded to the State first.
 	InlineBytes = 944
-	// TableBytes is the largest batch of all. It is uploaded to the State first.
-	TableBytes  = 1 << 20
-	UploadBytes = 4064
+	// MaxCallBytes is the largest batch of collectives, and TableBytes of transfers.
+	MaxCallBytes = 6144
+	TableBytes   = 1 << 20
+	UploadBytes  = 4064
 )
 
 // Call is a device.Call. A batch starts with its calls.
@@ -109,12 +110,14 @@ type Communicator struct {
 	IsCounted uint32
 }
 
-// Launch is the parameter of tuttiRun.
+// Launch is the parameter of tuttiRun and tuttiExchange.
 type Launch struct {
 	Communicator
-	Shapes                              [fifo.Classes]Shape
-	BatchBytes, Calls, QueuesAt, Queues uint32
-	Batch                               [InlineBytes]byte
+	Shapes [fifo.Classes]Shape
+	// Count is the number of calls or queues that start the batch.
+	BatchBytes, Count uint32
+	_                 uint64
+	Batch             [InlineBytes]byte
 }
 
 // BurstLaunch is the parameter of the tuttiBurst kernels. The boxes are those of the first lane.

@@ -10,6 +10,13 @@ const (
 	lanesAt          = unsafe.Offsetof(State{}.Lanes)
 )
 
+// Sizes of a batch's records.
+const (
+	callBytes     = int(unsafe.Sizeof(Call{}))
+	queueBytes    = int(unsafe.Sizeof(Queue{}))
+	transferBytes = int(unsafe.Sizeof(Transfer{}))
+)
+
 // bytesOf returns the memory of a record that holds no Go pointers.
 func bytesOf[T any](record *T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(record)), sizeOf[T]())

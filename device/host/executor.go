@@ -3,6 +3,7 @@ package host
 import (
 	"encoding/binary"
 	"runtime/debug"
+	"slices"
 
 	"tutti/core/coll"
 	"tutti/core/fault"
@@ -25,9 +26,9 @@ type executor struct {
 	callNotes [fifo.NoteDepth]status.Note
 
 	// Room for one step and one exchange, so that a call allocates nothing.
-	ports   [program.MaxPorts]message
-	sources [coll.MaxRanks]arith.Source
-	queues  [2 * coll.MaxRanks]queue
+	messages [program.MaxLinks]message
+	sources  [coll.MaxRanks]arith.Source
+	queues   [2 * coll.MaxRanks]queue
 }
 
 // NewExecutor implements device.Device.
@@ -127,40 +128,34 @@ func scaleOf(call *device.Call) (scale arith.Scale, isScaled bool) {
 // runStep takes the operations one at a time, so that peers can start on the first ones' messages.
 // That can only wait less than the whole step would.
 func (e *executor) runStep(r *running, step *program.Step) bool {
-	links := step.Links
 	for _, op := range step.Ops {
-		count := int(op.Sources + op.Sends)
-		if op.LocalSource != program.NoSource {
-			count--
-		}
-		mine := links[:count]
-		links = links[count:]
 		slice := r.tick - int(op.Flags>>program.LagShift)
 		if slice < 0 || slice >= r.slices {
 			continue
 		}
-		for _, l := range mine {
+		links := step.Links[op.FirstLink:][:op.Receives+op.Sends]
+		messages := e.messages[:len(links)]
+		for i, l := range links {
 			pipe := &e.links[l.Peer].collective[1]
 			if l.IsSend {
 				pipe = &e.links[l.Peer].collective[0]
 			}
-			e.ports[l.Port] = pipe.take(r.hash, e.calls)
-			if !e.await(e.ports[l.Port]) {
+			if messages[i] = pipe.take(r.hash, e.calls); !e.await(messages[i]) {
 				return false
 			}
 		}
-		e.move(r, op, mine, uint64(slice)*uint64(r.SliceBytes))
-		for _, l := range mine {
-			if m := e.ports[l.Port]; l.IsSend && r.isScaled {
+		e.move(r, op, links, uint64(slice)*uint64(r.SliceBytes))
+		for _, m := range messages {
+			if m.isSend && r.isScaled {
 				m.ready(m.outbox).Scale = uint64(r.scale)
 			}
-			e.ports[l.Port].signal()
+			m.signal()
 		}
 	}
 	return true
 }
 
-// move does an operation on the slice at a position in its chunk.
+// move does an operation, whose messages are ready, on the slice at a position in its chunk.
 func (e *executor) move(r *running, op program.Op, links []program.Link, position uint64) {
 	inBuffer := int64(r.Bytes - uint64(op.ExtentChunk)*r.ChunkBytes - position)
 	bytes := int(min(inBuffer, int64(r.ChunkBytes-position), int64(r.SliceBytes)))
@@ -170,23 +165,21 @@ func (e *executor) move(r *running, op program.Op, links []program.Link, positio
 	local := func(buffer uintptr, chunk uint8) []byte {
 		return bytesAt(buffer+uintptr(uint64(chunk)*r.ChunkBytes+position), bytes)
 	}
-	sources := e.sources[:op.Sources]
-	if op.Flags&program.ReadsOutput != 0 {
-		sources[op.LocalSource] = arith.Source{Data: local(r.Output, op.SourceChunk)}
-	} else if op.LocalSource != program.NoSource {
-		sources[op.LocalSource] = arith.Source{Data: local(r.Input, op.SourceChunk), Scaled: r.isScaled, Scale: r.scale}
+	sources, sends := e.sources[:0], e.messages[op.Receives:len(links)]
+	for i, m := range e.messages[:op.Receives] {
+		sources = append(sources, arith.Source{Data: m.slot(bytes), Scaled: r.isScaled && links[i].IsRaw, Scale: arith.Scale(m.ready(m.inbox).Scale)})
 	}
-	receives, sends := links[:len(links)-int(op.Sends)], links[len(links)-int(op.Sends):]
-	for _, l := range receives {
-		m := e.ports[l.Port]
-		sources[l.Port-op.FirstPort] = arith.Source{Data: m.slot(bytes), Scaled: r.isScaled && l.IsRaw, Scale: arith.Scale(m.ready(m.inbox).Scale)}
+	if op.Flags&program.ReadsOutput != 0 {
+		sources = slices.Insert(sources, int(op.LocalPlace), arith.Source{Data: local(r.Output, op.SourceChunk)})
+	} else if op.LocalPlace != program.NoSource {
+		sources = slices.Insert(sources, int(op.LocalPlace), arith.Source{Data: local(r.Input, op.SourceChunk), Scaled: r.isScaled, Scale: r.scale})
 	}
 
 	var first []byte
 	if op.Flags&program.WritesOutput != 0 {
 		first = local(r.Output, op.OutputChunk)
 	} else {
-		first, sends = e.ports[sends[0].Port].slot(bytes), sends[1:]
+		first, sends = sends[0].slot(bytes), sends[1:]
 	}
 	if len(sources) > 1 || r.IsLocal && r.isScaled {
 		divisor := 1
@@ -197,7 +190,7 @@ func (e *executor) move(r *running, op program.Op, links []program.Link, positio
 	} else if &first[0] != &sources[0].Data[0] {
 		copy(first, sources[0].Data)
 	}
-	for _, l := range sends {
-		copy(e.ports[l.Port].slot(bytes), first)
+	for _, m := range sends {
+		copy(m.slot(bytes), first)
 	}
 }

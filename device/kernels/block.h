@@ -7,7 +7,7 @@
 
 namespace tutti {
 
-constexpr int MaxPorts = 6 * MaxRanks;
+constexpr int MaxPorts = 4 * MaxRanks;
 constexpr int MaxTasks = 2 * MaxRanks;
 constexpr u32 BounceBytes = 2048;
 
@@ -17,19 +17,19 @@ struct alignas(16) Port {
   u32 firstFlag, secondFlag;
 };
 
-// One operation on one slice. Its sources, then its sends, are consecutive ports; the port of the
-// local source is unused.
+// One operation on one slice. Its receives, then its sends, are consecutive ports.
 struct alignas(16) Task {
   const char* input;  // the local source
   char* output;       // the local destination, or null
   u32 bytes;
-  u8 firstPort, sources, sends, localSource;
+  u8 firstPort, receives, sends, localPlace;
   u8 unitShift;  // a warp takes 1 << unitShift bytes at a time
   Protocol protocol;
   bool isRagged;  // the local buffers cannot be accessed in whole, aligned packs
   bool isReduction;
   u8 divisor;  // for integer averages, else 0
   u16 units;
+  u64 localScale;
 };
 
 // The arithmetic of the current call.
@@ -61,8 +61,13 @@ struct Block {
   Port ports[MaxPorts];
   u64 scales[MaxPorts];
   u8 portPeers[MaxPorts];
-  Cursor cursors[MaxTasks];
-  alignas(16) char batch[InlineBytes];
+  union {
+    alignas(16) char batch[MaxCallBytes];
+    struct {
+      alignas(16) char inlineBatch[InlineBytes];
+      Cursor cursors[MaxTasks];
+    };
+  };
   alignas(16) char bounce[MaxThreads / port::WarpSize][BounceBytes];
 };
 

@@ -30,6 +30,33 @@ TUTTI_OUTLINE bool awaitLine(State* state, const char* inbox, u32 peer, Port lin
   return true;
 }
 
+// One pack of each rank's input.
+template <int Fan>
+struct Inputs {
+  Pack<2> packs[Fan];
+  u32 ranks;
+  Arithmetic arithmetic;
+  bool isDivided;
+  u64 scale;
+
+  template <class Element, bool OnlySum>
+  TUTTI_INLINE Pack<2> foldAs() const {
+    Accumulators<Element, 2, OnlySum> folder(arithmetic.fold, packs[0]);
+    TUTTI_UNROLL
+    for (u32 rank = 0; rank < Fan; rank++) {
+      if (rank >= 2 && rank >= ranks) break;
+      folder.add(packs[rank], arithmetic.isScaled, &scale);
+    }
+    return folder.finish(isDivided ? ranks : 0);
+  }
+};
+
+template <int Fan>
+TUTTI_OUTLINE Pack<2> foldAny(Inputs<Fan> inputs) {
+  return withElement(inputs.arithmetic.type,
+                     [&](auto element) { return inputs.template foldAs<decltype(element), false>(); });
+}
+
 // Makes a Burst take its stages from the call, and allow ragged buffers.
 constexpr u32 AnyBurst = 0;
 
@@ -90,7 +117,9 @@ struct Burst {
     return llPort(box + (boxes.laneOffset() + slot + 2 * at), round.number, round.signature);
   }
 
-  TUTTI_INLINE void send(u32 peer, Round round, Pack<2> pack) const { storeLine(line(boxes.outbox(peer), round), 0, pack); }
+  TUTTI_INLINE void send(u32 peer, Round round, Pack<2> pack) const {
+    storeLine(line(boxes.outbox(peer), round), 0, pack);
+  }
 
   TUTTI_INLINE bool receive(Packs& packs, Round round) const {
     Pair lines[Fan]{};
@@ -104,7 +133,8 @@ struct Burst {
       if (polls % EagerPolls != 0) continue;
       TUTTI_ROLLED
       for (u32 peer = 0; peer < comm.ranks; peer++) {
-        if (peer != comm.rank && !awaitLine(comm.state, boxes.inbox(peer), peer, line(boxes.inbox(peer), round))) return false;
+        if (peer != comm.rank && !awaitLine(comm.state, boxes.inbox(peer), peer, line(boxes.inbox(peer), round)))
+          return false;
       }
       TUTTI_UNROLL
       for (Pair& stale : lines) stale = {};
@@ -114,24 +144,17 @@ struct Burst {
     return true;
   }
 
-  template <class Element, bool OnlySum>
-  TUTTI_INLINE Pack<2> foldAs(const Packs& packs, Pack<2> own) const {
-    Accumulators<Element, 2, OnlySum> folder{};
-    u64 factor = call.scalar;
+  TUTTI_INLINE Pack<2> fold(const Packs& packs, Pack<2> own) const {
+    Inputs<Fan> inputs{
+        {}, comm.ranks, {call.type, call.fold, call.scaling == ByFactor}, call.scaling == Divided, call.scalar};
     TUTTI_UNROLL
     for (u32 rank = 0; rank < Fan; rank++) {
-      if (rank >= 2 && rank >= comm.ranks) break;
       bool isOwn = rank == comm.rank;
-      folder.add({{isOwn ? own.word[0] : packs[rank].word[0], isOwn ? own.word[1] : packs[rank].word[1]}}, rank == 0,
-                 call.fold, call.scaling == ByFactor, &factor);
+      inputs.packs[rank] = {{isOwn ? own.word[0] : packs[rank].word[0], isOwn ? own.word[1] : packs[rank].word[1]}};
     }
-    return folder.finish(call.scaling == Divided ? comm.ranks : 0);
-  }
-
-  TUTTI_INLINE Pack<2> fold(const Packs& packs, Pack<2> own) const {
-    return withFolder(call.type, call.fold, [&](auto element, auto onlySum) {
-      return foldAs<decltype(element), decltype(onlySum)::value>(packs, own);
-    });
+    return withCommonSum(
+        call.type, call.fold, [&](auto element) { return inputs.template foldAs<decltype(element), true>(); },
+        [&] { return foldAny(inputs); });
   }
 
   // The thread of the slice's last line clears the rest of the slots, when that is due.

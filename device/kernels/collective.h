@@ -31,21 +31,19 @@ TUTTI_INLINE void describeTask(const Launch& launch, const Call& call, Op op, Ti
   task.bytes = !(tick.activeLags >> lag & 1) || left < 0 ? 0 : left < call.sliceBytes ? left : call.sliceBytes;
   task.input = (op.flags & Op::ReadsOutput ? call.output : call.input) + op.sourceChunk * call.chunkBytes + position;
   task.output = op.flags & Op::WritesOutput ? call.output + op.outputChunk * call.chunkBytes + position : nullptr;
-  task.firstPort = op.firstPort;
-  task.sources = op.sources;
+  task.firstPort = op.firstLink;
+  task.receives = op.receives;
   task.sends = op.sends;
-  task.localSource = op.localSource;
+  task.localPlace = op.localPlace;
   task.protocol = call.protocol;
-  task.isReduction = op.sources > 1 || (call.isLocal && isScaled(call));
-  if (task.output == task.input && op.localSource != NoSource && !task.isReduction) task.output = nullptr;
+  task.isReduction = op.localPlace != NoSource && (op.receives > 0 || (call.isLocal && isScaled(call)));
+  if (task.output == task.input && op.localPlace != NoSource && !task.isReduction) task.output = nullptr;
   if (task.output == nullptr && task.sends == 0) task.bytes = 0;
   task.divisor = call.scaling == Divided && op.flags & Op::Final ? launch.comm.ranks : 0;
   cutIntoUnits(task, call.isMisaligned);
+  task.localScale = !isScaled(call) || op.flags & Op::ReadsOutput ? unitScale(call.type) : ownScale(call);
   shared = task;
   block().arithmetic = {call.type, call.fold, isScaled(call)};
-  if (isScaled(call) && op.localSource != NoSource) {
-    block().scales[op.firstPort + op.localSource] = op.flags & Op::ReadsOutput ? unitScale(call.type) : ownScale(call);
-  }
 }
 
 // A rank's scale travels with its Simple messages, so that the rank which sums them rounds once.
@@ -54,9 +52,9 @@ TUTTI_INLINE void shareScale(const Call& call, const Message& message, Link link
   if (message.isSend) {
     if (call.protocol == Simple) port::storeRelaxed(&message.ready(message.outbox())->scale, ownScale(call));
   } else if (!link.isRaw) {
-    block().scales[link.port] = unitScale(call.type);
+    block().scales[port::thread()] = unitScale(call.type);
   } else {
-    block().scales[link.port] =
+    block().scales[port::thread()] =
         call.protocol == LL ? call.scalar : port::loadRelaxed(&message.ready(message.inbox())->scale);
   }
 }
@@ -84,7 +82,7 @@ TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* co
       message.number = message.counter() + messagesBefore(link, tick);
       bool isLast = (link.laterLags & tick.activeLags) == 0;
       if ((call.protocol == LL && !message.isSend) || await(message)) {
-        signal = message.open(link.port, launch.shapes[message.fifoClass], isLast);
+        signal = message.open(me, launch.shapes[message.fifoClass], isLast);
         if (isScaled(call)) shareScale(call, message, link);
       }
       if (isLast) counter = &message.counter();
@@ -93,7 +91,7 @@ TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* co
   }
   if (port::barrierAny(block().isAborted)) return false;
   if (counter != nullptr) *counter = counted;
-  return finishStep(step.ops, signal);
+  return finishStep<true>(step.ops, signal);
 }
 
 // The boxes of a lane that has been loaded.

@@ -109,19 +109,14 @@ TUTTI_INLINE auto withElement(Type type, Visitor visit) {
   // clang-format on
 }
 
-template <bool Value>
-struct Truth {
-  static constexpr bool value = Value;
-};
-
-// withElement, with a second argument that is true for the sums that training uses. Those are found
-// first, and get code of their own.
-template <class Visitor>
-TUTTI_INLINE auto withFolder(Type type, Fold fold, Visitor visit) {
-  if (fold == Sum && type == Float32) return visit(Single{}, Truth<true>{});
-  if (fold == Sum && type == Bfloat16) return visit(Bfloat{}, Truth<true>{});
-  if (fold == Sum && type == Float16) return visit(Half{}, Truth<true>{});
-  return withElement(type, [&](auto element) { return visit(element, Truth<false>{}); });
+// The sums that training uses get code of their own: this calls visit for those, as withElement does,
+// and otherwise the fallback.
+template <class Visitor, class Fallback>
+TUTTI_INLINE auto withCommonSum(Type type, Fold fold, Visitor visit, Fallback fallback) {
+  if (fold == Sum && type == Float32) return visit(Single{});
+  if (fold == Sum && type == Bfloat16) return visit(Bfloat{});
+  if (fold == Sum && type == Float16) return visit(Half{});
+  return fallback();
 }
 
 // A scale is a factor in the type's accumulator. This one changes nothing.
@@ -147,18 +142,24 @@ template <class Element, int Words, bool OnlySum>
 struct Accumulators {
   using Wide = typename Element::Accumulator;
   static constexpr int Count = 4 * Words / Element::Bytes;
+  Fold fold;
   Wide all[Count];
 
-  TUTTI_INLINE void add(const Pack<Words>& pack, bool isFirst, Fold fold, bool isScaled, const u64* scale) {
+  // Starts from a value that changes no result: for a sum that is -0, and for Min and Max any source.
+  TUTTI_INLINE Accumulators(Fold fold, const Pack<Words>& source) : fold(OnlySum ? Sum : fold) {
+    each([&](int i) {
+      all[i] = this->fold == Sum ? -Wide{0} : this->fold == Prod ? Wide{1} : Element::widen(source.word, i);
+    });
+  }
+
+  TUTTI_INLINE void add(const Pack<Words>& pack, bool isScaled, const u64* scale) {
     Wide next[Count];
     each([&](int i) { next[i] = Element::widen(pack.word, i); });
     if (isScaled) {
       Wide factor = Element::fromScale(*scale);
       each([&](int i) { next[i] *= factor; });
     }
-    if (isFirst) {
-      each([&](int i) { all[i] = next[i]; });
-    } else if (OnlySum || fold == Sum) {
+    if (fold == Sum) {
       each([&](int i) { all[i] += next[i]; });
     } else if (fold == Prod) {
       each([&](int i) { all[i] *= next[i]; });
@@ -184,15 +185,6 @@ struct Accumulators {
     TUTTI_UNROLL
     for (int i = 0; i < Count; i++) body(i);
   }
-};
-
-// Stands in for Accumulators where an operation only copies.
-template <int Words>
-struct Unchanged {
-  Pack<Words> only;
-
-  TUTTI_INLINE void add(const Pack<Words>& pack, bool, Fold, bool, const u64*) { only = pack; }
-  TUTTI_INLINE Pack<Words> finish(int) { return only; }
 };
 
 }  // namespace tutti

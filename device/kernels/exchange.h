@@ -58,34 +58,34 @@ TUTTI_INLINE Signal offerSlice(const Launch& launch, const Transfer* transfers, 
   task.input = transfer.buffer + cursor.position;
   task.output = message.isSend ? nullptr : transfer.buffer + cursor.position;
   task.bytes = left < transfer.sliceBytes ? left : transfer.sliceBytes;
-  task.firstPort = 2 * me;
-  task.sources = 1;
+  task.firstPort = me;
+  task.receives = !message.isSend;
   task.sends = message.isSend;
-  task.localSource = message.isSend ? 0 : NoSource;
+  task.localPlace = message.isSend ? 0 : NoSource;
   task.protocol = transfer.protocol;
   cutIntoUnits(task, reinterpret_cast<uintptr_t>(transfer.buffer) % 16 != 0);
   block().tasks[me] = task;
 
   cursor.position += u64{transfer.lanes} * transfer.sliceBytes;
   if (cursor.position >= transfer.bytes) seekTransfer(cursor, transfers, queue, cursor.transfer + 1);
-  return message.open(task.firstPort + task.sends, shape, true);
+  return message.open(me, shape, true);
 }
 
 TUTTI_INLINE bool runExchange(const Launch& launch, const char* batch) {
   u32 me = port::thread();
-  const Queue* queues = reinterpret_cast<const Queue*>(batch + launch.queuesAt);
+  const Queue* queues = reinterpret_cast<const Queue*>(batch);
   auto transfers = [&] { return reinterpret_cast<const Transfer*>(batch + queues[me].transfersAt); };
-  if (me < launch.queues) seekTransfer(block().cursors[me], transfers(), queues[me], 0);
+  if (me < launch.count) seekTransfer(block().cursors[me], transfers(), queues[me], 0);
   for (;;) {
     Signal signal;
     bool isPending = false;
-    if (me < launch.queues) {
+    if (me < launch.count) {
       block().tasks[me].units = 0;
       isPending = block().cursors[me].transfer < queues[me].transfers;
       if (isPending) signal = offerSlice(launch, transfers(), queues[me]);
     }
     if (!port::barrierAny(isPending)) return true;
-    if (!finishStep(launch.queues, signal)) return false;
+    if (!finishStep<false>(launch.count, signal)) return false;
   }
 }
 

@@ -1,5 +1,5 @@
-// The kernels. tuttiRun runs a batch of one communicator's calls; block b serves lane b, and talks
-// only to block b of each peer. All sequence state is in device memory, so a replay is like a call.
+// The kernels. Each runs a batch of one communicator's calls; block b serves lane b, and talks only to
+// block b of each peer. All sequence state is in device memory, so a replay is like a call.
 #include "burst.h"
 #include "collective.h"
 #include "exchange.h"
@@ -15,10 +15,10 @@ TUTTI_INLINE void copyParameters(char* to, const char* from, u32 bytes) {
   }
 }
 
-TUTTI_INLINE void copyPeers(Lane* to, const Lane* from, u32 ranks) {
+TUTTI_INLINE void copyPacks(void* to, const void* from, u32 bytes) {
   TUTTI_ROLLED
-  for (u32 i = port::thread(); i < ranks * u32{sizeof(Peer) / 16}; i += port::threads()) {
-    reinterpret_cast<Pack<4>*>(to->peers)[i] = reinterpret_cast<const Pack<4>*>(from->peers)[i];
+  for (u32 i = port::thread(); i < bytes / 16; i += port::threads()) {
+    static_cast<Pack<4>*>(to)[i] = static_cast<const Pack<4>*>(from)[i];
   }
 }
 
@@ -33,9 +33,14 @@ TUTTI_INLINE bool runBurstInBatch(const Communicator& comm, const Call& call, Co
 }
 
 // Returns false if the communicator was aborted.
-TUTTI_INLINE bool runBatch(const Launch& launch, const char* batch, Counts& counts) {
+TUTTI_INLINE bool runCalls(const Launch& launch, Counts& counts) {
+  char* batch = block().batch;
+  if (launch.batchBytes > InlineBytes) {
+    copyPacks(batch, launch.comm.state->table, launch.batchBytes);
+    port::barrier();
+  }
   TUTTI_ROLLED
-  for (u32 i = 0; i < launch.calls; i++) {
+  for (u32 i = 0; i < launch.count; i++) {
     const Call& call = reinterpret_cast<const Call*>(batch)[i];
     if (port::block() >= call.lanes) continue;
     if (call.burst != 0) {
@@ -44,7 +49,7 @@ TUTTI_INLINE bool runBatch(const Launch& launch, const char* batch, Counts& coun
       return false;
     }
   }
-  return launch.queues == 0 || runExchange(launch, batch);
+  return true;
 }
 
 TUTTI_INLINE void finish(const Communicator& comm, Counts counts, bool isDone) {
@@ -55,6 +60,28 @@ TUTTI_INLINE void finish(const Communicator& comm, Counts counts, bool isDone) {
   if (port::thread() != 0) return;
   comm.state->lanes[port::block()].counts = counts;
   if (comm.isCounted) port::countLocal(&comm.state->finishedBlocks);
+}
+
+// Loads the lane, and the batch if that is in the parameters. Then it runs the body and stores the lane.
+template <class Body>
+TUTTI_INLINE void serveLane(const Launch& launch, Body body) {
+  Block& shared = block();
+  State* state = launch.comm.state;
+  Lane* lane = state->lanes + port::block();
+  if (launch.batchBytes <= InlineBytes) copyParameters(shared.batch, launch.batch, launch.batchBytes);
+  if (port::thread() == 0) {
+    shared.state = state;
+    shared.isAborted = false;
+  }
+
+  port::awaitPredecessor();
+  Counts counts = lane->counts;
+  // After an abort, this batch's input may be the output of a call that never finished.
+  u32 wasAborted = state->isAborted;
+  copyPacks(shared.lane.peers, lane->peers, launch.comm.ranks * sizeof(Peer));
+  bool isDone = !port::barrierAny(wasAborted) && body(counts);
+  copyPacks(lane->peers, shared.lane.peers, launch.comm.ranks * sizeof(Peer));
+  finish(launch.comm, counts, isDone);
 }
 
 struct ParameterBoxes {
@@ -81,35 +108,25 @@ TUTTI_INLINE void runStages(const BurstLaunch& launch) {
 template <int Fan>
 TUTTI_INLINE void runBurst(const BurstLaunch& launch) {
   u32 stages = launch.call.burst;
-  if (stages == (Spreads | Reduces)) return runStages<Fan, Spreads | Reduces>(launch);
-  if (stages == (Scatters | Reduces | Gathers)) return runStages<Fan, Scatters | Reduces | Gathers>(launch);
-  if (stages == (Scatters | Reduces)) return runStages<Fan, Scatters | Reduces>(launch);
-  if (stages == (Spreads | Gathers)) return runStages<Fan, Spreads | Gathers>(launch);
+  if (stages == (Spreads | Reduces)) return runStages < Fan, Spreads | Reduces > (launch);
+  if (stages == (Scatters | Reduces | Gathers)) return runStages < Fan, Scatters | Reduces | Gathers > (launch);
+  if (stages == (Scatters | Reduces)) return runStages < Fan, Scatters | Reduces > (launch);
+  if (stages == (Spreads | Gathers)) return runStages < Fan, Spreads | Gathers > (launch);
   runStages<Fan, Scatters | Gathers>(launch);
 }
 
 }  // namespace tutti
 
-TUTTI_KERNEL(tuttiRun, tutti::MaxThreads, tutti::BlocksPerMultiprocessor, tutti::Launch, launch) {
-  using namespace tutti;
-  Block& shared = block();
-  State* state = launch.comm.state;
-  Lane* lane = state->lanes + port::block();
-  bool isInline = launch.batchBytes <= InlineBytes;
-  if (isInline) copyParameters(shared.batch, launch.batch, launch.batchBytes);
-  if (port::thread() == 0) {
-    shared.state = state;
-    shared.isAborted = false;
-  }
+// A batch of launch.count collectives, followed by their programs.
+TUTTI_KERNEL(tuttiRun, tutti::MaxThreads, 1, tutti::Launch, launch) {
+  tutti::serveLane(launch, [&](tutti::Counts& counts) { return tutti::runCalls(launch, counts); });
+}
 
-  port::awaitPredecessor();
-  Counts counts = lane->counts;
-  // After an abort, this batch's input may be the output of a call that never finished.
-  u32 wasAborted = state->isAborted;
-  copyPeers(&shared.lane, lane, launch.comm.ranks);
-  bool isDone = !port::barrierAny(wasAborted) && runBatch(launch, isInline ? shared.batch : state->table, counts);
-  copyPeers(lane, &shared.lane, launch.comm.ranks);
-  finish(launch.comm, counts, isDone);
+// A batch of launch.count queues, followed by their transfers.
+TUTTI_KERNEL(tuttiExchange, tutti::MaxThreads, 1, tutti::Launch, launch) {
+  using namespace tutti;
+  const char* batch = launch.batchBytes <= InlineBytes ? block().batch : launch.comm.state->table;
+  serveLane(launch, [&](Counts&) { return runExchange(launch, batch); });
 }
 
 // A batch of one burst that is not ragged, among up to 2, 4 or 8 ranks. The last needs more registers.
@@ -117,7 +134,7 @@ TUTTI_KERNEL(tuttiBurst2, tutti::MaxBurstThreads, 1, tutti::BurstLaunch, launch)
 TUTTI_KERNEL(tuttiBurst4, tutti::MaxBurstThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<4>(launch); }
 TUTTI_KERNEL(tuttiBurst8, tutti::MaxBurstThreads / 2, 1, tutti::BurstLaunch, launch) { tutti::runBurst<8>(launch); }
 
-// Copies a piece of a batch that is too large for tuttiRun's parameters to the state's table.
+// Copies a piece of a batch that is too large for the parameters to the state's table.
 TUTTI_KERNEL(tuttiUpload, tutti::MaxThreads, 1, tutti::Upload, upload) {
   tutti::copyParameters(upload.to, upload.data, upload.bytes);
 }

@@ -8,7 +8,6 @@ namespace tutti {
 
 constexpr int MaxRanks = 32;
 constexpr int MaxThreads = 512;
-constexpr int BlocksPerMultiprocessor = 1;
 
 // transport/fifo
 
@@ -73,12 +72,12 @@ struct alignas(8) Op {
   enum Flag : u8 { ReadsOutput = 1, WritesOutput = 2, Final = 4 };
   static constexpr int LagShift = 4;
 
-  u8 firstPort, sources, sends, localSource;
+  u8 firstLink, receives, sends, localPlace;
   u8 flags, sourceChunk, outputChunk, extentChunk;
 };
 
 struct alignas(8) Link {
-  u8 peer, port, isSend, isRaw;
+  u8 peer, isSend, isRaw;
   u8 lag, laterLags;
   u16 earlier;
 };
@@ -157,11 +156,12 @@ struct Communicator {
 };
 
 constexpr u32 InlineBytes = 944;
+constexpr u32 MaxCallBytes = 6144;
 
 struct Launch {
   Communicator comm;
   Shape shapes[Classes];
-  u32 batchBytes, calls, queuesAt, queues;
+  u32 batchBytes, count;
   alignas(16) char batch[InlineBytes];
 };
 

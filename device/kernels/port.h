@@ -48,6 +48,8 @@ constexpr int WarpSize = 32;
 
 TUTTI_INLINE u32 thread() { return threadIdx.x; }
 TUTTI_INLINE u32 threads() { return blockDim.x; }
+// Called by a whole warp. The shuffle tells the compiler that its threads agree.
+TUTTI_INLINE u32 warp() { return __shfl_sync(~0u, threadIdx.x / WarpSize, 0); }
 TUTTI_INLINE u32 block() { return blockIdx.x; }
 
 // The block's one instance of T. It starts with any content.

@@ -11,12 +11,14 @@ import (
 
 // Limits of one step, which the kernels' tables set.
 const (
-	MaxPorts = 6 * coll.MaxRanks
 	MaxOps   = 2 * coll.MaxRanks
 	MaxLinks = 4 * coll.MaxRanks
 )
 
-// NoSource is the LocalSource of an operation that reads only messages.
+// MaxCodeBytes is the size of the largest Set that the kernels hold.
+const MaxCodeBytes = 6000
+
+// NoSource is the LocalPlace of an operation that reads only messages.
 const NoSource = 0xff
 
 // The bits of Op.Flags. The lag is above them.
@@ -27,11 +29,11 @@ const (
 	LagShift = 4
 )
 
-// Op is a plan.Op. Its sources, then its sends, have consecutive ports within the step.
+// Op is a plan.Op. Its receives, then its sends, are consecutive links of the step.
 type Op struct {
-	FirstPort, Sources, Sends uint8
-	// LocalSource is the position among the sources of the one that is a chunk, or NoSource.
-	LocalSource              uint8
+	FirstLink, Receives, Sends uint8
+	// LocalPlace is the number of receives before the source that is a chunk, or NoSource.
+	LocalPlace               uint8
 	Flags                    uint8
 	SourceChunk, OutputChunk uint8
 	// ExtentChunk is the chunk whose length the operation has.
@@ -40,13 +42,14 @@ type Op struct {
 
 // Link is one message of a step.
 type Link struct {
-	Peer, Port uint8
-	IsSend     bool
+	Peer   uint8
+	IsSend bool
 	// IsRaw marks a source that is the peer's input, still to be scaled.
 	IsRaw bool
 	Lag   uint8
 	// LaterLags has bit k set if the step has a later message in this FIFO with lag k.
 	LaterLags uint8
+	_         uint8
 	// Earlier counts, in 4 bits for each lag, the step's earlier messages in this FIFO.
 	Earlier uint16
 }
@@ -69,13 +72,12 @@ func Lower(v *plan.Verified, rank int) (*Program, error) {
 	p := &Program{}
 	for i, ops := range v.Ranks[rank] {
 		var step Step
-		ports := 0
 		for j, op := range ops {
-			ports += step.add(op, v.Facts[rank][i][j], ports)
+			step.add(op, v.Facts[rank][i][j])
 			p.MaxLag = max(p.MaxLag, op.Lag)
 		}
-		if ports > MaxPorts || len(step.Ops) > MaxOps || len(step.Links) > MaxLinks {
-			return nil, fmt.Errorf("step %d of rank %d is too large: %d operations on %d operands", i, rank, len(step.Ops), ports)
+		if len(step.Ops) > MaxOps || len(step.Links) > MaxLinks {
+			return nil, fmt.Errorf("step %d of rank %d is too large: %d operations on %d messages", i, rank, len(step.Ops), len(step.Links))
 		}
 		step.orderLinks()
 		p.Steps = append(p.Steps, step)
@@ -83,10 +85,9 @@ func Lower(v *plan.Verified, rank int) (*Program, error) {
 	return p, nil
 }
 
-// add appends an operation, and returns the number of ports that it takes.
-func (s *Step) add(op plan.Op, facts plan.Facts, firstPort int) int {
+func (s *Step) add(op plan.Op, facts plan.Facts) {
 	lowered := Op{
-		FirstPort: uint8(firstPort), Sources: uint8(len(op.Src)), LocalSource: NoSource,
+		FirstLink: uint8(len(s.Links)), LocalPlace: NoSource,
 		Flags: uint8(op.Lag << LagShift), ExtentChunk: uint8(facts.Chunk),
 	}
 	if facts.Final {
@@ -94,27 +95,25 @@ func (s *Step) add(op plan.Op, facts plan.Facts, firstPort int) int {
 	}
 	for i, from := range op.Src {
 		if from.Space == plan.Peer {
-			s.Links = append(s.Links, Link{Peer: uint8(from.Index), Port: uint8(firstPort + i), IsRaw: facts.Raw>>i&1 != 0, Lag: uint8(op.Lag)})
+			s.Links = append(s.Links, Link{Peer: uint8(from.Index), IsRaw: facts.Raw>>i&1 != 0, Lag: uint8(op.Lag)})
+			lowered.Receives++
 			continue
 		}
-		lowered.LocalSource, lowered.SourceChunk = uint8(i), uint8(from.Index)
+		lowered.LocalPlace, lowered.SourceChunk = uint8(i), uint8(from.Index)
 		if from.Space == plan.Output {
 			lowered.Flags |= ReadsOutput
 		}
 	}
-	ports := len(op.Src)
 	for _, to := range op.Dst {
 		if to.Space == plan.Peer {
-			s.Links = append(s.Links, Link{Peer: uint8(to.Index), Port: uint8(firstPort + ports), IsSend: true, Lag: uint8(op.Lag)})
+			s.Links = append(s.Links, Link{Peer: uint8(to.Index), IsSend: true, Lag: uint8(op.Lag)})
 			lowered.Sends++
-			ports++
 		} else {
 			lowered.Flags |= WritesOutput
 			lowered.OutputChunk = uint8(to.Index)
 		}
 	}
 	s.Ops = append(s.Ops, lowered)
-	return ports
 }
 
 // orderLinks lets each link find its message's number alone, whichever lags are active in a tick.
@@ -171,7 +170,7 @@ func NewSet(programs []*Program) (*Set, error) {
 			set.Width = max(set.Width, len(step.Ops))
 		}
 		entries[i] = Entry{put(steps), uint8(len(steps)), uint8(p.MaxLag)}
-		if len(steps) > 0xff || start+len(body) > 0xffff {
+		if len(steps) > 0xff || start+len(body) > MaxCodeBytes {
 			return nil, fmt.Errorf("%d programs of %d steps are too large to encode", len(programs), len(steps))
 		}
 	}

@@ -43,7 +43,7 @@ func Rank(rank int) Operand { return Operand{Peer, rank} }
 const MaxLag = 3
 
 // Op reads its sources, reduces them in order, and writes the result to each destination. It has at
-// most one local source and one local destination.
+// most one local source and one local destination, and a reduction always has a local source.
 type Op struct {
 	Src, Dst []Operand
 	// Lag makes the operation work on the slice that was started this many ticks ago. It lets one

@@ -111,8 +111,8 @@ func checkOp(p *Plan, rank int, op Op) error {
 				locals++
 			}
 		}
-		if locals > 1 {
-			return fmt.Errorf("%w: it has two local sources or destinations", ErrForm)
+		if locals > 1 || side == 0 && locals == 0 && len(operands) > 1 {
+			return fmt.Errorf("%w: it has two local sources or destinations, or reduces with none", ErrForm)
 		}
 	}
 	return nil

@@ -112,7 +112,7 @@ func (t *trial) timeBatches(m mode, calls, runs int) (times []time.Duration, err
 	submit := func() error { return t.issue(calls) }
 	if m == graph {
 		// No rank has work in flight until the barrier that starts a run, so this cannot stall one.
-		captured, err := t.device.(*platform.GPU).Capture(t.stream, platform.CaptureThreadLocal, submit)
+		captured, err := t.device.(*platform.GPU).Capture(t.stream, platform.CaptureThreadLocal, submit, func() {})
 		if err != nil {
 			return nil, err
 		}

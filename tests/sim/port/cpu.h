@@ -24,6 +24,8 @@ namespace tutti::port {
 
 constexpr int WarpSize = sim::WarpSize;
 
+inline u32 warp() { return sim::kernel::thread() / WarpSize; }
+
 using sim::Order;
 using sim::Words;
 using sim::kernel::admitSuccessor;
