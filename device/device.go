@@ -30,6 +30,7 @@ type Info struct {
 	Lanes int
 	// IsConcurrent holds if kernels of several processes run at once, rather than in turns.
 	IsConcurrent bool
+	CanMulticast bool
 }
 
 // IsGPU reports whether calls are queued on streams. On host memory they are complete on return.
@@ -70,12 +71,32 @@ type Device interface {
 	NewExecutor(Wiring) (Executor, error)
 }
 
+// Multicaster is a Device whose Info may say that it can multicast.
+type Multicaster interface {
+	// NewTeam returns a file that stands for memory which a number of GPUs will each hold a copy of.
+	NewTeam(members, bytes int) (*os.File, error)
+	// JoinTeam adds this GPU.
+	JoinTeam(file *os.File, bytes int) (Team, error)
+	// NewStream returns a stream for a self-test, and the function that destroys it.
+	NewStream() (Stream, func(), error)
+}
+
+// Team is one GPU's membership of multicast memory.
+type Team interface {
+	// Bind gives this GPU its copy, once all have joined. It returns that copy's address, and the
+	// address through which a store reaches every copy and a load sums them.
+	Bind() (ownView, allView uintptr, err error)
+	Close()
+}
+
 // Wiring is what an executor knows of its communicator.
 type Wiring struct {
 	Rank     int
 	Geometry fifo.Geometry
 	// Links has an entry for each rank. This rank's own is unused.
 	Links []fifo.Link
+	// OwnView and AllView are the addresses of multicast memory, if there is any: see Team.
+	OwnView, AllView uintptr
 	// OrderReplays keeps graph replays in order with the communicator's other work.
 	OrderReplays bool
 }

@@ -43,8 +43,8 @@ func (p *planner) collective(call choice.Call) (route, error) {
 		return r, nil
 	}
 	best := p.chooser.Options(call)[0]
-	p.log.Info(diag.Tuning, "%v of %d bytes: %s %v on %d lanes, %d ticks of %d bytes, predicted %.1f us",
-		call.Kind, call.Bytes, best.Name, best.Protocol, best.Lanes, best.Ticks, best.SliceBytes, best.Microseconds)
+	p.log.Info(diag.Tuning, "%v of %d bytes: %v %v on %d lanes, %d ticks of %d bytes, predicted %.1f us",
+		call.Kind, call.Bytes, best.Family, best.Protocol, best.Lanes, best.Ticks, best.SliceBytes, best.Microseconds)
 	r, err := p.route(best, p.rank)
 	if err == nil {
 		if len(p.routes) == maxRoutes {

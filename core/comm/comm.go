@@ -58,11 +58,12 @@ type Comm struct {
 
 // parts is what a working communicator is made of. After a failed creation, the later ones are nil.
 type parts struct {
-	mesh     *bootstrap.Mesh
-	links    *memlink.Links
-	executor device.Executor
-	monitor  *health.Monitor
-	queue    *enqueue.Queue
+	mesh      *bootstrap.Mesh
+	links     *memlink.Links
+	multicast *memlink.Multicast // nil without it
+	executor  device.Executor
+	monitor   *health.Monitor
+	queue     *enqueue.Queue
 }
 
 // New returns a communicator that is not yet connected: see Create.

@@ -11,18 +11,27 @@ import (
 	"tutti/device"
 	"tutti/enqueue"
 	"tutti/graph/choice"
+	"tutti/graph/search"
+	"tutti/graph/topo"
 	"tutti/transport/fifo"
-	"tutti/transport/memlink"
 )
 
 // creation is the state of one rank's init.
 type creation struct {
 	*Comm
-	made     parts
-	members  []member
-	terms    terms
+	made    parts
+	members []member
+	terms   terms
+	// On GPUs: each rank's, and what is known of the machine.
+	gpus        []topo.Device
+	survey      survey
+	description *topo.Machine
+	graphs      search.Graphs
+	// denied holds the pairs of ranks whose peer access has failed.
+	denied    map[[2]int]bool
+	hasWarned bool
+
 	machine  *choice.Machine
-	routes   [][]memlink.Route
 	geometry fifo.Geometry
 }
 
@@ -37,9 +46,11 @@ func (c *Comm) create() error {
 	}{
 		{"rendezvous", s.meet},
 		{"terms", s.agree},
-		{"topology", s.survey},
+		{"topology", s.surveyMachine},
 		{"links", s.link},
+		{"multicast", s.shareMulticast},
 		{"kernels", s.prepareExecutor},
+		{"self-test", s.proveMulticast},
 		{"barrier", s.confirm},
 	}
 	start := time.Now()
@@ -81,19 +92,22 @@ func (s *creation) agree() (err error) {
 	return err
 }
 
-func (s *creation) link() (err error) {
-	s.geometry = s.machine.Geometry(s.terms.Limits, s.terms.lanesThatFit)
-	s.made.links, err = memlink.Connect(s.ctx, memlink.Options{
-		Mesh: s.made.mesh, Device: s.device, Geometry: s.geometry, Routes: s.routes, AllowHost: !s.terms.disableSHM,
-	})
+func (s *creation) prepareExecutor() (err error) {
+	wiring := device.Wiring{Rank: s.rank, Geometry: s.geometry, Links: s.made.links.To, OrderReplays: s.settings.GraphMixing}
+	if m := s.made.multicast; m != nil {
+		wiring.OwnView, wiring.AllView = m.OwnView, m.AllView
+	}
+	if s.made.executor, err = s.device.NewExecutor(wiring); err == nil {
+		s.made.monitor = health.Start(s.made.mesh, s.made.executor.Status(), s.device.Info().IsGPU())
+	}
 	return err
 }
 
-func (s *creation) prepareExecutor() (err error) {
-	s.made.executor, err = s.device.NewExecutor(device.Wiring{
-		Rank: s.rank, Geometry: s.geometry, Links: s.made.links.To, OrderReplays: s.settings.GraphMixing,
+func (s *creation) newQueue(chooser *choice.Chooser) *enqueue.Queue {
+	return enqueue.NewQueue(enqueue.Options{
+		Name: s.id.Name(), Rank: s.rank, Ranks: s.ranks, IsBlocking: s.config.IsBlocking, CheckPointers: s.settings.CheckPointers,
+		Device: s.device, Executor: s.made.executor, Chooser: chooser, Health: s.made.monitor,
 	})
-	return err
 }
 
 // confirm makes init succeed on all ranks or on none.
@@ -103,18 +117,17 @@ func (s *creation) confirm() error {
 }
 
 func (s *creation) open() {
-	s.made.monitor = health.Start(s.made.mesh, s.made.executor.Status(), s.device.Info().IsGPU())
-	s.made.queue = enqueue.NewQueue(enqueue.Options{
-		Name: s.id.Name(), Rank: s.rank, Ranks: s.ranks, IsBlocking: s.config.IsBlocking,
-		CheckPointers: s.settings.CheckPointers, Device: s.device, Executor: s.made.executor,
-		Chooser: choice.New(s.machine, s.geometry, s.terms.Limits), Health: s.made.monitor,
-	})
+	s.made.queue = s.newQueue(choice.New(s.machine, s.geometry, s.terms.Limits))
+	s.reportGraphs()
 	s.log.Info(diag.Init, "%d lanes by the %s profile; %s", s.geometry.Lanes, s.machine.Profile.Name, s.describeLinks())
 	neighbours.add(s.Comm, s.terms.sharers[s.rank])
 	s.parts.Store(&s.made)
 }
 
 func (s *creation) giveUp(err error) {
+	if s.made.monitor != nil {
+		s.made.monitor.Stop(err)
+	}
 	if s.made.mesh != nil {
 		s.made.mesh.Leave(bootstrap.Departure{Cause: health.Passed(s.made.mesh, "failed in init", err)})
 		s.made.mesh.Close()

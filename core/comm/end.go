@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -35,11 +36,13 @@ func (c *Comm) drain(refusal error) error {
 		return nil
 	}
 	p.queue.Close(refusal)
-	waitUntil(func() bool { return p.executor.IsIdle() || p.monitor.HasFailed() || c.ctx.Err() != nil })
-	if err := p.monitor.Err(); err != nil {
-		return err
-	}
-	return context.Cause(c.ctx)
+	return p.complete(c.ctx)
+}
+
+// complete waits until the executor is idle, or returns why it may never be.
+func (p *parts) complete(ctx context.Context) error {
+	waitUntil(func() bool { return p.executor.IsIdle() || p.monitor.HasFailed() || ctx.Err() != nil })
+	return cmp.Or(p.monitor.Err(), context.Cause(ctx))
 }
 
 func waitUntil(holds func() bool) {
@@ -116,6 +119,9 @@ func (c *Comm) dismantle(cause error, deed string, done chan struct{}) {
 func (p *parts) free() {
 	if p.executor != nil {
 		p.executor.Close()
+	}
+	if p.multicast != nil {
+		p.multicast.Close()
 	}
 	if p.links != nil {
 		p.links.Close()

@@ -1,50 +1,176 @@
 package comm
 
 import (
+	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
+	"os"
 	"slices"
+	"sync"
 
+	"tutti/core/bootstrap"
+	"tutti/core/diag"
 	"tutti/core/fault"
-	"tutti/device"
+	"tutti/device/detect"
 	"tutti/graph/choice"
-	"tutti/transport/memlink"
+	"tutti/graph/search"
+	"tutti/graph/topo"
 )
 
-// survey describes the machine to the cost model, and says where each inbox is to lie.
-func (s *creation) survey() error {
-	s.machine = &choice.Machine{Profile: choice.SharedGPU, Rings: [][]int{choice.InOrder(s.ranks)}}
-	for _, m := range s.members {
-		first := slices.IndexFunc(s.members, func(other member) bool { return other.Device.UUID == m.Device.UUID })
-		s.machine.Memories = append(s.machine.Memories, first)
-		if first != 0 {
-			s.machine.Profile = choice.NVLink
-		}
-	}
-	place := device.OnDevice
+// survey is what rank 0 finds out about the machine. All ranks work from it, so they agree.
+type survey struct {
+	// Topology is NCCL's topology XML, and Graphs the text of NCCL_GRAPH_FILE if there is one.
+	Topology, Graphs []byte
+	GraphFile        string
+	Failure          *fault.Error
+}
+
+const maxGraphFileBytes = 64 << 10
+
+// detectors holds a *detect.Detector for each sysfs root, since they cache what is slow to read.
+var detectors sync.Map
+
+func (s *creation) surveyMachine() error {
 	if !s.device.Info().IsGPU() {
-		s.machine.Profile, place = choice.Host, device.OnHost
-	} else if s.terms.disableP2P {
-		place = device.OnHost
+		return nil
 	}
-	if place == device.OnHost && s.terms.disableSHM && s.ranks > 1 {
-		return fault.InvalidUsage.Errorf("NCCL_SHM_DISABLE leaves the ranks no way to each other")
-	}
-	for range s.ranks {
-		routes := make([]memlink.Route, s.ranks)
-		for to := range routes {
-			routes[to] = memlink.Route{Place: place, Home: to}
+	for name, level := range map[string]string{"NCCL_P2P_LEVEL": s.settings.Topology.P2PLevel, "NCCL_NET_GDR_LEVEL": s.settings.Topology.GDRLevel} {
+		if _, err := topo.ParseLevel(level); err != nil {
+			s.log.Alert("%s=%q is ignored: %v", name, level, err)
 		}
-		s.routes = append(s.routes, routes)
 	}
+	for _, m := range s.members {
+		id, err := topo.ParseBusID(m.Device.BusID)
+		if err != nil {
+			return fault.Driver.Errorf("the bus id of %s: %v", m.Device.Name, err)
+		}
+		s.gpus = append(s.gpus, topo.Device{BusID: id, UUID: m.Device.UUID, SM: m.Device.Capability, Ordinal: m.Device.Ordinal})
+	}
+	if s.rank == 0 {
+		if err := cmp.Or(s.describeMachine(), s.readGraphFile()); err != nil {
+			s.survey = survey{Failure: &fault.Error{Code: fault.InvalidUsage, Message: err.Error()}}
+		}
+	}
+	surveys, err := bootstrap.AllGather(s.ctx, s.made.mesh, s.survey)
+	if err != nil {
+		return err
+	}
+	if s.survey = surveys[0]; s.survey.Failure != nil {
+		return s.survey.Failure
+	}
+	if s.rank == s.settings.Topology.DumpRank {
+		s.dump("NCCL_TOPO_DUMP_FILE", s.settings.Topology.DumpFile, s.survey.Topology)
+	}
+	s.description, err = topo.Read(bytes.NewReader(s.survey.Topology))
+	return err
+}
+
+func (s *creation) describeMachine() error {
+	settings := s.settings.Topology
+	known, _ := detectors.LoadOrStore(settings.Sysfs, detect.New(settings.Sysfs))
+	options := detect.Options{File: settings.File, Thorough: slices.ContainsFunc(s.members, func(m member) bool { return m.WantsDump })}
+	description, err := known.(*detect.Detector).Describe(s.gpus, options)
+	if errors.Is(err, fs.ErrNotExist) {
+		// Images set the variable for machines that have the file, and NCCL runs on those that do not.
+		s.log.Alert("NCCL_TOPO_FILE is ignored: %v", err)
+		options.File = ""
+		description, err = known.(*detect.Detector).Describe(s.gpus, options)
+	}
+	if err != nil {
+		return fmt.Errorf("NCCL_TOPO_FILE: %w", err)
+	}
+	var text bytes.Buffer
+	err = description.Write(&text)
+	s.survey.Topology = text.Bytes()
+	return err
+}
+
+func (s *creation) readGraphFile() error {
+	if s.survey.GraphFile = s.settings.Topology.GraphFile; s.survey.GraphFile == "" {
+		return nil
+	}
+	file, err := os.Open(s.survey.GraphFile)
+	if err != nil {
+		return fmt.Errorf("NCCL_GRAPH_FILE: %w", err)
+	}
+	defer file.Close()
+	if s.survey.Graphs, err = io.ReadAll(io.LimitReader(file, maxGraphFileBytes+1)); len(s.survey.Graphs) > maxGraphFileBytes {
+		return fmt.Errorf("NCCL_GRAPH_FILE: %s is larger than %d bytes", s.survey.GraphFile, maxGraphFileBytes)
+	}
+	return err
+}
+
+func (s *creation) dump(setting, path string, text []byte) {
+	if path == "" {
+		return
+	}
+	if err := os.WriteFile(path, text, 0o666); err != nil {
+		s.log.Alert("%s was not written: %v", setting, err)
+	}
+}
+
+// model works out the paths, rings and trees, given the peer access that has been ruled out so far.
+func (s *creation) model() (err error) {
+	if s.description == nil {
+		s.machine = choice.OnHost(s.ranks)
+		return nil
+	}
+	system, err := s.narrowestSystem()
+	if err != nil {
+		return err
+	}
+	options := search.Options{MaxChannels: s.terms.MaxLanes}
+	if s.survey.GraphFile == "" {
+		s.graphs = search.Both(system, options)
+	} else if s.graphs, err = search.Read(bytes.NewReader(s.survey.Graphs), system, options); err != nil {
+		return fault.InvalidUsage.Errorf("NCCL_GRAPH_FILE: %s: %v", s.survey.GraphFile, err)
+	}
+	s.machine = choice.OnGPUs(system, s.graphs, s.terms.takeTurns)
 	return nil
 }
 
-func (s *creation) describeLinks() string {
-	var peers [2][]int
-	for peer, route := range s.routes[s.rank] {
-		if peer != s.rank {
-			peers[route.Place] = append(peers[route.Place], peer)
+// narrowestSystem applies, of the ranks' values of NCCL_P2P_LEVEL, the one that allows least.
+func (s *creation) narrowestSystem() (narrowest *topo.System, err error) {
+	options := topo.Options{
+		NVBDisable: s.terms.disableNVB,
+		PeerDenied: func(a, b int) bool { return s.terms.disableP2P || s.denied[[2]int{a, b}] },
+	}
+	options.GDRLevel, _ = topo.ParseLevel(s.settings.Topology.GDRLevel)
+	fewest := 0
+	for _, level := range s.terms.p2pLevels {
+		options.P2PLevel, _ = topo.ParseLevel(level)
+		system, err := topo.New(s.description, s.gpus, options)
+		if err != nil {
+			return nil, err
+		}
+		direct := 0
+		for pair := range s.ranks * s.ranks {
+			if system.Peer(pair/s.ranks, pair%s.ranks).Direct {
+				direct++
+			}
+		}
+		if narrowest == nil || direct < fewest {
+			narrowest, fewest = system, direct
 		}
 	}
-	return fmt.Sprintf("ranks %v via P2P, %v via SHM", peers[device.OnDevice], peers[device.OnHost])
+	return narrowest, nil
+}
+
+// reportGraphs logs and dumps the rings and trees that the communicator ends up with.
+func (s *creation) reportGraphs() {
+	if s.description == nil || s.rank != 0 {
+		return
+	}
+	for _, graph := range []search.Graph{s.graphs.Ring, s.graphs.Tree} {
+		for i, channel := range graph.Channels {
+			s.log.Info(diag.Graph, "pattern %d channel %d: ranks %v at %.1f GB/s over %v", graph.Pattern, i, channel.Ranks, graph.Bandwidth, graph.Type)
+		}
+	}
+	var text bytes.Buffer
+	if path := s.settings.Topology.GraphDumpFile; path != "" && s.graphs.Write(&text, s.machine.System) == nil {
+		s.dump("NCCL_GRAPH_DUMP_FILE", path, text.Bytes())
+	}
 }

@@ -3,6 +3,7 @@ package comm
 import (
 	"cmp"
 	"crypto/rand"
+	"slices"
 	"sync"
 
 	"tutti/core/coll"
@@ -18,10 +19,12 @@ type member struct {
 	// Process is the same for the ranks of one process, across pid namespaces.
 	Process string
 	// Sharers is the most ranks that run at once on the GPU in any of the process's communicators.
-	Sharers                int
-	StreamQueues           int
-	Limits                 choice.Limits
-	DisableP2P, DisableSHM bool
+	Sharers                                         int
+	StreamQueues                                    int
+	Limits                                          choice.Limits
+	DisableP2P, DisableSHM, DisableNVB, DisableNVLS bool
+	P2PLevel                                        string
+	WantsDump                                       bool
 }
 
 var thisProcess = sync.OnceValue(rand.Text)
@@ -34,14 +37,17 @@ func (c *Comm) introduce() member {
 			Algorithms: s.Algorithms, Protocols: s.Protocols, Invariant: s.Invariant,
 			MinLanes: cmp.Or(s.MinBlocks, c.config.MinBlocks), MaxLanes: cmp.Or(s.MaxBlocks, c.config.MaxBlocks),
 		},
-		DisableP2P: s.DisableP2P, DisableSHM: s.DisableSHM,
+		DisableP2P: s.DisableP2P, DisableSHM: s.DisableSHM, DisableNVB: s.DisableNVB, DisableNVLS: !s.NVLS,
+		P2PLevel: s.Topology.P2PLevel, WantsDump: s.Topology.DumpFile != "",
 	}
 }
 
 // terms is what all ranks work by: where their settings differ, the most restrictive.
 type terms struct {
 	choice.Limits
-	disableP2P, disableSHM bool
+	disableP2P, disableSHM, disableNVB, canMulticast bool
+	// p2pLevels holds each value of NCCL_P2P_LEVEL once.
+	p2pLevels []string
 	// sharers counts, for each rank, the ranks that run at once on its GPU.
 	sharers []int
 	// lanesThatFit keeps all of those ranks' blocks resident together.
@@ -51,12 +57,16 @@ type terms struct {
 }
 
 func reconcile(members []member) (terms, error) {
-	t := terms{Limits: members[0].Limits}
+	t := terms{Limits: members[0].Limits, canMulticast: true}
 	for rank, m := range members {
 		if m.Device.IsGPU() != members[0].Device.IsGPU() {
 			return t, fault.InvalidUsage.Errorf("rank 0 is on %s but rank %d on %s: see TUTTI_DEVICE", members[0].Device.Name, rank, m.Device.Name)
 		}
 		t.disableP2P, t.disableSHM = t.disableP2P || m.DisableP2P, t.disableSHM || m.DisableSHM
+		t.disableNVB, t.canMulticast = t.disableNVB || m.DisableNVB, t.canMulticast && m.Device.CanMulticast && !m.DisableNVLS
+		if !slices.Contains(t.p2pLevels, m.P2PLevel) {
+			t.p2pLevels = append(t.p2pLevels, m.P2PLevel)
+		}
 		t.Invariant = t.Invariant || m.Limits.Invariant
 		t.MinLanes = min(t.MinLanes, m.Limits.MinLanes)
 		t.MaxLanes = config.TighterLimit(t.MaxLanes, m.Limits.MaxLanes)

@@ -24,10 +24,11 @@ type Settings struct {
 	CheckPointers bool
 	GraphMixing   bool
 
-	Algorithms, Protocols Selection
-	MinBlocks, MaxBlocks  int
-	DisableP2P            bool
-	DisableSHM            bool
+	Algorithms, Protocols        Selection
+	MinBlocks, MaxBlocks         int
+	DisableP2P                   bool
+	DisableSHM, DisableNVB, NVLS bool
+	Topology                     Topology
 
 	// StreamQueues is the number of streams that the CUDA driver keeps independent.
 	StreamQueues int
@@ -37,6 +38,16 @@ type Settings struct {
 	Used, Ignored []string
 	// Warnings describes the values and files that could not be read, and that NCCL also passes over.
 	Warnings []string
+}
+
+// Topology is the settings that say what the machine is like.
+type Topology struct {
+	Sysfs, File, DumpFile    string
+	DumpRank                 int
+	GraphFile, GraphDumpFile string
+	// P2PLevel and GDRLevel are for topo.ParseLevel.
+	P2PLevel, GDRLevel string
+	IgnoreAffinity     bool
 }
 
 // Switch is a flag that may be left to the program.
@@ -55,7 +66,7 @@ type Environment interface {
 func Load(environment Environment) (*Settings, error) {
 	s := &Settings{
 		Log:         diag.Options{Subsystems: diag.Init | diag.Env},
-		GraphMixing: true, Algorithms: everything(), Protocols: everything(), StreamQueues: 8,
+		GraphMixing: true, NVLS: true, Algorithms: everything(), Protocols: everything(), StreamQueues: 8,
 	}
 	values := map[string]string{}
 	for _, variable := range environment.Variables() {

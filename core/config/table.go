@@ -59,6 +59,29 @@ var Table = []Setting{
 		func(s *Settings, v string) error { return flag(&s.DisableP2P, v) }},
 	{"NCCL_SHM_DISABLE", "1 keeps data out of shared host memory. Init fails if two ranks have no other way", false,
 		func(s *Settings, v string) error { return flag(&s.DisableSHM, v) }},
+	{"NCCL_NVB_DISABLE", "1 stops two GPUs that have no NVLink between them from talking through the memory of a third", false,
+		func(s *Settings, v string) error { return flag(&s.DisableNVB, v) }},
+	{"NCCL_NVLS_ENABLE", "0 turns multicast through the NVSwitch off", false,
+		func(s *Settings, v string) error { return flag(&s.NVLS, v) }},
+	{"NCCL_P2P_LEVEL", "The farthest path on which GPUs use peer access: `LOC`, `NVL`, `NVB`, `PIX`, `PXB`, `PHB`, `SYS` or a legacy digit", false,
+		func(s *Settings, v string) error { s.Topology.P2PLevel = v; return nil }},
+	{"NCCL_NET_GDR_LEVEL", "The farthest path on which a NIC may use GPU memory. It shows in `tutti topo`; no call uses a NIC yet", false,
+		func(s *Settings, v string) error { s.Topology.GDRLevel = v; return nil }},
+	{"NCCL_IGNORE_CPU_AFFINITY", "1 takes host memory from the GPU's NUMA node even if the process may not run there", false,
+		func(s *Settings, v string) error { return flag(&s.Topology.IgnoreAffinity, v) }},
+
+	{"NCCL_TOPO_FILE", "A description of the machine, whole or partial. Rank 0 reads it", false,
+		func(s *Settings, v string) error { s.Topology.File = v; return nil }},
+	{"NCCL_TOPO_DUMP_FILE", "Where to write the description that a communicator works from", false,
+		func(s *Settings, v string) error { s.Topology.DumpFile = v; return nil }},
+	{"NCCL_TOPO_DUMP_FILE_RANK", "The rank that writes it. Unset: 0", false,
+		func(s *Settings, v string) error { return whole(&s.Topology.DumpRank, v, 0) }},
+	{"NCCL_GRAPH_FILE", "Rings and trees to use in place of the search. Rank 0 reads it", false,
+		func(s *Settings, v string) error { s.Topology.GraphFile = v; return nil }},
+	{"NCCL_GRAPH_DUMP_FILE", "Where rank 0 writes the rings and trees in use", false,
+		func(s *Settings, v string) error { s.Topology.GraphDumpFile = v; return nil }},
+	{"TUTTI_SYSFS", "Where sysfs is mounted. Unset: `/sys`", false,
+		func(s *Settings, v string) error { s.Topology.Sysfs = v; return nil }},
 
 	{"CUDA_DEVICE_MAX_CONNECTIONS", "CUDA's number of independent streams. One process can have no more ranks than that on one GPU", false,
 		func(s *Settings, v string) error { return count(&s.StreamQueues, v) }},
@@ -94,14 +117,16 @@ func flag(into *bool, value string) error {
 	return nil
 }
 
-func count(into *int, value string) error {
+func whole(into *int, value string, least int64) error {
 	number, err := strconv.ParseInt(value, 0, 32)
-	if err != nil || number < 1 {
-		return errors.New("it is not a positive whole number")
+	if err != nil || number < least {
+		return fmt.Errorf("it is not a whole number from %d up", least)
 	}
 	*into = int(number)
 	return nil
 }
+
+func count(into *int, value string) error { return whole(into, value, 1) }
 
 func seconds(into *time.Duration, value string) error {
 	number, err := strconv.ParseFloat(value, 64)

@@ -22,6 +22,7 @@ const (
 	attributeMinor           = 76
 	attributeFileHandles     = 103
 	attributeRDMAWithVMM     = 110
+	attributeMulticast       = 132
 	attributeMPSEnabled      = 133
 )
 
@@ -125,6 +126,7 @@ func (d *Device) describe() error {
 		BusID:      strings.ToLower(unix.ByteSliceToString(busID[:])),
 		Capability: 10*d.attribute(attributeMajor) + d.attribute(attributeMinor),
 		Lanes:      d.attribute(attributeMultiprocessors), IsConcurrent: d.attribute(attributeMPSEnabled) != 0,
+		CanMulticast: hasMulticast && d.attribute(attributeMulticast) != 0,
 	}
 	if err == nil && d.attribute(attributeFileHandles) == 0 {
 		return fault.InvalidUsage.Errorf("GPU %d (%s) cannot share memory through cuMem, which Tutti needs", d.ordinal, d.info.Name)

@@ -32,9 +32,6 @@ const (
 	errorNotReady    result = 600
 )
 
-// apiVersion selects the signatures below.
-const apiVersion = 12000
-
 // cu holds the entry points, each under its name without "cu". Those that are plain addresses are
 // on the path of every call, and go through trampolines.
 var cu struct {
@@ -104,9 +101,10 @@ var Load = sync.OnceValues(func() (device.Driver, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrAbsent, err)
 	}
-	if err := bind(library); err != nil {
+	if err := bind(library, &cu, 12000); err != nil {
 		return nil, err
 	}
+	hasMulticast = bind(library, &multicast, 12010) == nil
 	r := cu.Init(0)
 	if r == errorNoDevice || r == errorStubLibrary {
 		return nil, fmt.Errorf("%w: %w", ErrAbsent, r.of("cuInit"))
@@ -114,7 +112,8 @@ var Load = sync.OnceValues(func() (device.Driver, error) {
 	return Driver{}, r.of("cuInit")
 })
 
-func bind(library uintptr) error {
+// bind fills a table with the entry points, as they were in a version of CUDA.
+func bind(library uintptr, table any, version int32) error {
 	address, err := purego.Dlsym(library, "cuGetProcAddress_v2")
 	if err != nil {
 		return fault.Driver.Errorf("the CUDA driver is older than 12.0: %v", err)
@@ -122,8 +121,8 @@ func bind(library uintptr) error {
 	const legacyDefaultStream = 1
 	var lookUp func(name string, address *uintptr, version int32, flags uint64, status *int32) result
 	purego.RegisterFunc(&lookUp, address)
-	for field, value := range reflect.ValueOf(&cu).Elem().Fields() {
-		if lookUp("cu"+field.Name, &address, apiVersion, legacyDefaultStream, nil) != 0 || address == 0 {
+	for field, value := range reflect.ValueOf(table).Elem().Fields() {
+		if lookUp("cu"+field.Name, &address, version, legacyDefaultStream, nil) != 0 || address == 0 {
 			return fault.Driver.Errorf("the CUDA driver lacks cu%s", field.Name)
 		}
 		if value.Kind() == reflect.Func {

@@ -99,7 +99,8 @@ func (e *executor) gatherStreams(streams []stream, isAside bool) error {
 	e.stream = streams[0]
 	if isAside {
 		if e.aside == 0 {
-			if err := e.within(func() error { return cu.StreamCreate(&e.aside, streamNonBlocking).of("cuStreamCreate") }); err != nil {
+			var err error
+			if e.aside, _, err = e.NewStream(); err != nil {
 				return err
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"runtime"
 	"sync/atomic"
-	"syscall"
 
 	"tutti/core/status"
 	"tutti/device"
@@ -101,13 +100,13 @@ func (d *Device) Allocate(bytes uint64) (device.Mapping, error) {
 	return d.create(bytes, ordinals, func(memory, uintptr) error { return nil })
 }
 
-// createZeroed returns zeroed memory that only this GPU maps, and passes its handle to export.
-func (d *Device) createZeroed(bytes int, export func(memory) error) (device.Mapping, error) {
+// createZeroed returns zeroed memory that only this GPU maps, and passes its handle to use.
+func (d *Device) createZeroed(bytes int, use func(memory) error) (device.Mapping, error) {
 	return d.create(uint64(bytes), []int32{d.ordinal}, func(m memory, address uintptr) error {
 		if err := d.copying(func(s stream) error { return cu.MemsetD8Async(address, 0, uint64(bytes), s).of("cuMemsetD8Async") }); err != nil {
 			return err
 		}
-		return export(m)
+		return use(m)
 	})
 }
 
@@ -116,16 +115,15 @@ func (d *Device) Share(place device.Place, bytes int) (*os.File, error) {
 	if place == device.OnHost {
 		return host.Memory{}.Share(place, bytes)
 	}
-	var fd int32
-	mapping, err := d.createZeroed(bytes, func(m memory) error {
-		return cu.MemExportToShareableHandle(&fd, m, handleFile, 0).of("cuMemExportToShareableHandle")
+	var file *os.File
+	mapping, err := d.createZeroed(bytes, func(m memory) (err error) {
+		file, err = export(m)
+		return err
 	})
-	if err != nil {
-		return nil, err
+	if err == nil {
+		mapping.Unmap()
 	}
-	mapping.Unmap()
-	syscall.CloseOnExec(int(fd))
-	return os.NewFile(uintptr(fd), "GPU memory"), nil
+	return file, err
 }
 
 // Map implements device.Device.

@@ -117,11 +117,11 @@ func (e *executor) joinCapture(info captureInfo) (*capture, error) {
 
 // recordLaunched makes the event stand for the calls that were launched without it.
 func (e *executor) recordLaunched() error {
-	var s stream
-	if err := cu.StreamCreate(&s, streamNonBlocking).of("cuStreamCreate"); err != nil {
+	s, destroy, err := e.NewStream()
+	if err != nil {
 		return err
 	}
-	defer cu.StreamDestroy(s)
+	defer destroy()
 	return cmp.Or(e.awaitLaunched(s), recordEvent(e.latest, s))
 }
 

@@ -58,9 +58,12 @@ func NewEncoder(state uintptr, w device.Wiring) *Encoder {
 		State: state, Burst: Shape{uint32(g.Offset(fifo.Classes)), uint32(g.BurstSlotBytes)},
 		Rank: uint32(w.Rank), Ranks: uint32(len(w.Links)), LaneBytes: uint32(g.LaneBytes()),
 	}
-	e := &Encoder{launch: &Launch{Communicator: comm}, burst: &BurstLaunch{Communicator: comm}, upload: new(Upload)}
+	e := &Encoder{launch: &Launch{Communicator: comm, OwnView: w.OwnView, AllView: w.AllView}, burst: &BurstLaunch{Communicator: comm}, upload: new(Upload)}
 	for class := range fifo.Classes {
 		e.launch.Shapes[class] = Shape{uint32(g.Offset(class)), uint32(g.SlotBytes[class])}
+		if class >= fifo.Summed {
+			e.launch.Shapes[class].Offset = uint32(g.MulticastOffset(class, len(w.Links)))
+		}
 	}
 	for peer, link := range w.Links[:min(len(w.Links), fifo.MaxBurstRanks)] {
 		e.burst.Inboxes[peer], e.burst.Outboxes[peer] = link.Inbox, link.Outbox
@@ -95,7 +98,7 @@ func (e *Encoder) Encode(batch *device.Batch, isCounted bool, to Launcher) error
 
 func encodeCall(c *device.Call) Call {
 	alignment := uint64(16)
-	if c.Protocol == fifo.LL {
+	if c.Protocol != fifo.Simple {
 		alignment = 8
 	}
 	return Call{

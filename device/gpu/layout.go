@@ -16,9 +16,9 @@ const (
 	MinThreads = 128
 	MaxThreads = 512
 	// InlineBytes is the largest batch that travels in a Launch. Others are uploaded to the State first.
-	InlineBytes = 944
+	InlineBytes = 912
 	// MaxCallBytes is the largest batch of collectives, and TableBytes of transfers.
-	MaxCallBytes = 6144
+	MaxCallBytes = 5120
 	TableBytes   = 1 << 20
 	UploadBytes  = 4064
 )
@@ -71,7 +71,6 @@ type Peer struct {
 	// Sends and Receives count the transfers that have used the lane.
 	Sends, Receives uint32
 	Pulls           uint32
-	_               uint32
 }
 
 // Lane is the sequence state of one block, which it loads when it starts and stores when it ends.
@@ -94,11 +93,12 @@ type State struct {
 	Calls    [fifo.NoteDepth]status.Note
 	Receives [coll.MaxRanks][fifo.NoteDepth]status.Note
 	Table    [TableBytes]byte
-	// Lanes has as many entries as the communicator has lanes.
+	// Lanes has as many entries as the communicator has lanes. They are followed by a fifo.Header for
+	// each, through which this rank signals itself.
 	Lanes [1]Lane
 }
 
-// Shape locates a class's slots within a lane of an inbox.
+// Shape locates a class's slots within a lane of an inbox, or in multicast memory.
 type Shape struct{ Offset, SlotBytes uint32 }
 
 // Communicator starts the parameter of each kernel that runs calls.
@@ -113,10 +113,11 @@ type Communicator struct {
 // Launch is the parameter of tuttiRun and tuttiExchange.
 type Launch struct {
 	Communicator
-	Shapes [fifo.Classes]Shape
+	// OwnView and AllView are device.Wiring's.
+	OwnView, AllView uintptr
+	Shapes           [fifo.Classes]Shape
 	// Count is the number of calls or queues that start the batch.
 	BatchBytes, Count uint32
-	_                 uint64
 	Batch             [InlineBytes]byte
 }
 

@@ -1,9 +1,16 @@
 package gpu
 
-import "tutti/device"
+import (
+	"tutti/device"
+	"tutti/transport/fifo"
+)
 
 // StateBytes is the size of a State with a number of lanes.
-func StateBytes(lanes int) int { return int(lanesAt) + lanes*sizeOf[Lane]() }
+func StateBytes(lanes int) int { return int(headerAt(lanes, lanes)) }
+
+func headerAt(lane, lanes int) uintptr {
+	return lanesAt + uintptr(lanes*sizeOf[Lane]()+lane*fifo.HeaderBytes)
+}
 
 // InitState writes the addresses of the status record and the links to a zeroed State.
 func InitState(on device.Device, state, record uintptr, w device.Wiring) error {
@@ -17,6 +24,8 @@ func InitState(on device.Device, state, record uintptr, w device.Wiring) error {
 				lane.Peers[rank].Pulls = 1
 			}
 		}
+		own := state + headerAt(i, w.Geometry.Lanes)
+		lane.Peers[w.Rank] = Peer{Inbox: own, Outbox: own}
 		lanes = append(lanes, bytesOf(&lane)...)
 	}
 	if err := on.Write(state+statusAt, bytesOf(&record)); err != nil {

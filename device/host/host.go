@@ -39,8 +39,12 @@ func (Memory) Share(_ device.Place, bytes int) (*os.File, error) {
 		return nil, fmt.Errorf("creating shared memory: %w", err)
 	}
 	file := os.NewFile(uintptr(fd), "shared memory")
-	if err := file.Truncate(int64(bytes)); err != nil {
-		return nil, errors.Join(err, file.Close())
+	// The pages come now, from the caller's NUMA node, and not as a fault in the middle of a call.
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		err = unix.Fallocate(fd, 0, 0, int64(bytes))
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("allocating %d bytes of shared memory: %w", bytes, err), file.Close())
 	}
 	return file, nil
 }

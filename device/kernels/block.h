@@ -23,11 +23,12 @@ struct alignas(16) Task {
   char* output;       // the local destination, or null
   u32 bytes;
   u8 firstPort, receives, sends, localPlace;
-  u8 unitShift;  // a warp takes 1 << unitShift bytes at a time
+  u8 rowShift;  // a warp takes 1 << rowShift rows at a time
   Protocol protocol;
   bool isRagged;  // the local buffers cannot be accessed in whole, aligned packs
   bool isReduction;
-  u8 divisor;  // for integer averages, else 0
+  u8 divisor;       // for integer averages, else 0
+  bool multicasts;  // its messages are summed, and spread, by the switch
   u16 units;
   u64 localScale;
 };

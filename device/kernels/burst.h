@@ -24,7 +24,7 @@ TUTTI_OUTLINE void storeBytes(char* at, Pack<2> pack, int bytes) {
 
 // Waits for one line in the slow path.
 TUTTI_OUTLINE bool awaitLine(State* state, const char* inbox, u32 peer, Port line) {
-  for (Stall stall{}; !carriesFlags(port::loadRelaxed(reinterpret_cast<const Pair*>(line.slot)), line); port::pause()) {
+  for (Stall stall{}; !carriesFlags(loadLine(line), line); port::pause()) {
     if (!report(stall, state, inbox, peer)) return false;
   }
   return true;
@@ -118,14 +118,15 @@ struct Burst {
   }
 
   TUTTI_INLINE void send(u32 peer, Round round, Pack<2> pack) const {
-    storeLine(line(boxes.outbox(peer), round), 0, pack);
+    Port to = line(boxes.outbox(peer), round);
+    port::storeRelaxed(reinterpret_cast<Pair*>(to.slot), lineOf(pack, to));
   }
 
   TUTTI_INLINE bool receive(Packs& packs, Round round) const {
     Pair lines[Fan]{};
     TUTTI_ROLLED
     for (u32 polls = 1;; polls++) {
-      eachPeer([&](u32 peer) { lines[peer] = loadLine(line(boxes.inbox(peer), round), 0); });
+      eachPeer([&](u32 peer) { lines[peer] = loadLine(line(boxes.inbox(peer), round)); });
       bool hasArrived = true;
       eachPeer([&](u32 peer) { hasArrived &= carriesFlags(lines[peer], line(nullptr, round)); });
       if (hasArrived) break;

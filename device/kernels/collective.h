@@ -36,6 +36,7 @@ TUTTI_INLINE void describeTask(const Launch& launch, const Call& call, Op op, Ti
   task.sends = op.sends;
   task.localPlace = op.localPlace;
   task.protocol = call.protocol;
+  task.multicasts = op.flags & Op::Multicasts;
   task.isReduction = op.localPlace != NoSource && (op.receives > 0 || (call.isLocal && isScaled(call)));
   if (task.output == task.input && op.localPlace != NoSource && !task.isReduction) task.output = nullptr;
   if (task.output == nullptr && task.sends == 0) task.bytes = 0;
@@ -47,7 +48,7 @@ TUTTI_INLINE void describeTask(const Launch& launch, const Call& call, Op op, Ti
 }
 
 // A rank's scale travels with its Simple messages, so that the rank which sums them rounds once.
-// LL serves only scales that are the same on every rank.
+// The other protocols serve only scales that are the same on every rank.
 TUTTI_INLINE void shareScale(const Call& call, const Message& message, Link link) {
   if (message.isSend) {
     if (call.protocol == Simple) port::storeRelaxed(&message.ready(message.outbox())->scale, ownScale(call));
@@ -55,7 +56,7 @@ TUTTI_INLINE void shareScale(const Call& call, const Message& message, Link link
     block().scales[port::thread()] = unitScale(call.type);
   } else {
     block().scales[port::thread()] =
-        call.protocol == LL ? call.scalar : port::loadRelaxed(&message.ready(message.inbox())->scale);
+        call.protocol != Simple ? call.scalar : port::loadRelaxed(&message.ready(message.inbox())->scale);
   }
 }
 
@@ -77,12 +78,13 @@ TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* co
   if (me < step.links) {
     Link link = reinterpret_cast<const Link*>(code + step.linksAt)[me];
     if (tick.activeLags >> link.lag & 1) {
-      Message message{link.peer, u32{CollectiveClasses} + call.protocol,   call.protocol, link.isSend != 0,
-                      0,         numberedSignature(call.signature, number)};
+      u32 fifoClass = link.multicast != 0 ? link.multicast : CollectiveLL + call.protocol;
+      Message message{link.peer,        fifoClass, call.protocol,
+                      link.isSend != 0, 0,         numberedSignature(call.signature, number)};
       message.number = message.counter() + messagesBefore(link, tick);
       bool isLast = (link.laterLags & tick.activeLags) == 0;
-      if ((call.protocol == LL && !message.isSend) || await(message)) {
-        signal = message.open(me, launch.shapes[message.fifoClass], isLast);
+      if ((call.protocol != Simple && !message.isSend) || await(message)) {
+        signal = message.open(launch, me, isLast);
         if (isScaled(call)) shareScale(call, message, link);
       }
       if (isLast) counter = &message.counter();

@@ -33,18 +33,17 @@ TUTTI_INLINE Signal offerSlice(const Launch& launch, const Transfer* transfers, 
   if (!cursor.isStarted) startTransfer(cursor, transfer, queue);
   const Peer& link = block().lane.peers[queue.peer];
   Message message{queue.peer,
-                  u32{ExchangeClasses} + transfer.protocol,
+                  u32{ExchangeLL} + transfer.protocol,
                   transfer.protocol,
                   queue.isSend != 0,
                   0,
                   numberedSignature(transfer.signature, queue.isSend ? link.sends : link.receives)};
   message.number = message.counter();
-  Shape shape = launch.shapes[message.fifoClass];
 
   // Once the first line of an LL message is here, its sender needs nobody to write the rest.
-  Port slot = message.port(shape);
+  Port slot = message.port(launch);
   bool isLLReceive = transfer.protocol == LL && !message.isSend;
-  if (!(isLLReceive ? carriesFlags(loadLine(slot, 0), slot) : message.poll())) {
+  if (!(isLLReceive ? carriesFlags(loadLine(slot), slot) : message.poll())) {
     if (++cursor.idleTurns >= EagerPolls) persistInQueue(cursor, queue.peer);
     port::pause();
     return {};
@@ -68,7 +67,7 @@ TUTTI_INLINE Signal offerSlice(const Launch& launch, const Transfer* transfers, 
 
   cursor.position += u64{transfer.lanes} * transfer.sliceBytes;
   if (cursor.position >= transfer.bytes) seekTransfer(cursor, transfers, queue, cursor.transfer + 1);
-  return message.open(me, shape, true);
+  return message.open(launch, me, true);
 }
 
 TUTTI_INLINE bool runExchange(const Launch& launch, const char* batch) {

@@ -22,15 +22,11 @@ TUTTI_INLINE Port llPort(char* slot, u32 number, u32 signature) {
   return {slot, sequence | (signature & 0xffff), sequence | signature >> 16};
 }
 
-// `at` counts bytes of data.
-TUTTI_INLINE Pair loadLine(const Port& from, u32 at) {
-  return port::loadRelaxed(reinterpret_cast<const Pair*>(from.slot + 2 * at));
+TUTTI_INLINE Pair lineOf(const Pack<2>& pack, const Port& to) {
+  return {u64{to.firstFlag} << 32 | pack.word[0], u64{to.secondFlag} << 32 | pack.word[1]};
 }
 
-TUTTI_INLINE void storeLine(const Port& to, u32 at, const Pack<2>& pack) {
-  port::storeRelaxed(reinterpret_cast<Pair*>(to.slot + 2 * at),
-                     {u64{to.firstFlag} << 32 | pack.word[0], u64{to.secondFlag} << 32 | pack.word[1]});
-}
+TUTTI_INLINE Pair loadLine(const Port& from) { return port::loadRelaxed(reinterpret_cast<const Pair*>(from.slot)); }
 
 TUTTI_INLINE Pack<2> dataOf(Pair line) { return {{static_cast<u32>(line.first), static_cast<u32>(line.second)}}; }
 
@@ -42,12 +38,13 @@ TUTTI_INLINE bool carriesFlags(Pair line, const Port& port) {
 struct Signal {
   u64* at = nullptr;
   u64 value = 0;
-  bool isRelease = false;
+  bool isRelease = false, isAliased = false;
 
   // Call after the barrier that ends the step: the release then covers every thread's stores. A
   // credit needs no release, since the loads from its slot have all delivered their values.
   TUTTI_INLINE void send() const {
     if (at == nullptr) return;
+    if (isAliased) port::fenceAlias();
     if (isRelease) {
       port::storeRelease(at, value);
     } else {
@@ -69,8 +66,21 @@ struct Message {
   TUTTI_INLINE Ready* ready(Header* header) const { return &header->ready[fifoClass][number % SimpleDepth]; }
   TUTTI_INLINE u64 flag() const { return u64{number + 1} << 32 | signature; }
 
-  TUTTI_INLINE Port port(Shape shape) const {
+  TUTTI_INLINE bool isMulticast() const { return fifoClass >= Summed; }
+
+  // Multicast slots belong to the rank that sums or spreads them. It uses the view of all members'
+  // memory, and each other end its own.
+  TUTTI_INLINE char* multicastSlots(const Launch& launch, Shape shape) const {
+    bool isOwner = isSend == (fifoClass == Spread);
+    u32 owner = isOwner ? launch.comm.rank : peer;
+    return (isOwner ? launch.allView : launch.ownView) +
+           (port::block() * launch.comm.ranks + owner) * SimpleDepth * shape.slotBytes;
+  }
+
+  TUTTI_INLINE Port port(const Launch& launch) const {
+    Shape shape = launch.shapes[fifoClass];
     char* box = isSend != (protocol == Simple && link().pulls) ? link().outbox : link().inbox;
+    if (isMulticast()) box = multicastSlots(launch, shape);
     return llPort(box + (shape.offset + (number & (depthOf(protocol) - 1)) * shape.slotBytes), number, signature);
   }
 
@@ -84,7 +94,7 @@ struct Message {
   }
 
   // Call once the slot is this rank's to touch, and before the barrier that starts the step.
-  TUTTI_INLINE Signal open(u32 portIndex, Shape shape, bool isLast) const;
+  TUTTI_INLINE Signal open(const Launch& launch, u32 portIndex, bool isLast) const;
 };
 
 TUTTI_OUTLINE void wipe(char* slot, u32 bytes) {
@@ -93,13 +103,14 @@ TUTTI_OUTLINE void wipe(char* slot, u32 bytes) {
   port::fence();
 }
 
-TUTTI_INLINE Signal Message::open(u32 portIndex, Shape shape, bool isLast) const {
-  Port opened = port(shape);
+TUTTI_INLINE Signal Message::open(const Launch& launch, u32 portIndex, bool isLast) const {
+  Port opened = port(launch);
   block().ports[portIndex] = opened;
   block().portPeers[portIndex] = peer;
-  if (!isSend) return {isLast ? &outbox()->consumed[fifoClass] : nullptr, number + 1, false};
-  if (protocol == Simple) return {&ready(outbox())->flag, flag(), true};
-  if (isWipeDue(number, LLDepth)) wipe(opened.slot, shape.slotBytes);
+  if (isMulticast()) port::fenceAlias();
+  if (!isSend) return {isLast ? &outbox()->consumed[fifoClass] : nullptr, number + 1, false, false};
+  if (protocol == Simple) return {&ready(outbox())->flag, flag(), true, isMulticast()};
+  if (isWipeDue(number, depthOf(protocol))) wipe(opened.slot, launch.shapes[fifoClass].slotBytes);
   return {};
 }
 

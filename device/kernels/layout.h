@@ -11,12 +11,19 @@ constexpr int MaxThreads = 512;
 
 // transport/fifo
 
-enum Protocol : u8 { LL, Simple, Protocols };
+enum Protocol : u8 { LL, Simple, LL128 };
 
-// A FIFO's class is the first class of its traffic plus its protocol.
-constexpr int CollectiveClasses = 0;
-constexpr int ExchangeClasses = Protocols;
-constexpr int Classes = 2 * Protocols;
+// The first classes of each kind of traffic are in the order of their protocols.
+enum Class : u8 {
+  CollectiveLL,
+  CollectiveSimple,
+  CollectiveLL128,
+  ExchangeLL,
+  ExchangeSimple,
+  Summed,
+  Spread,
+  Classes
+};
 
 constexpr u32 SimpleDepth = 4;
 constexpr u32 LLDepth = 8;
@@ -69,7 +76,7 @@ struct Status {
 constexpr u8 NoSource = 0xff;
 
 struct alignas(8) Op {
-  enum Flag : u8 { ReadsOutput = 1, WritesOutput = 2, Final = 4 };
+  enum Flag : u8 { ReadsOutput = 1, WritesOutput = 2, Final = 4, Multicasts = 8 };
   static constexpr int LagShift = 4;
 
   u8 firstLink, receives, sends, localPlace;
@@ -79,6 +86,7 @@ struct alignas(8) Op {
 struct alignas(8) Link {
   u8 peer, isSend, isRaw;
   u8 lag, laterLags;
+  Class multicast;
   u16 earlier;
 };
 
@@ -155,11 +163,13 @@ struct Communicator {
   u32 rank, ranks, laneBytes, isCounted;
 };
 
-constexpr u32 InlineBytes = 944;
-constexpr u32 MaxCallBytes = 6144;
+constexpr u32 InlineBytes = 912;
+constexpr u32 MaxCallBytes = 5120;
 
 struct Launch {
   Communicator comm;
+  char* ownView;
+  char* allView;
   Shape shapes[Classes];
   u32 batchBytes, count;
   alignas(16) char batch[InlineBytes];

@@ -16,8 +16,13 @@ struct Share {
   const Task& task;
   const char* input;
   char* output;
-  u32 at;    // within the slice
-  int left;  // to the end of the unit
+  u32 at;    // within each slot
+  int left;  // what the wire makes of the unit's bytes from this row on
+
+  TUTTI_INLINE Port locate(u32 index) const {
+    Port port = block().ports[task.firstPort + index];
+    return {port.slot + at, port.firstFlag, port.secondFlag};
+  }
 
   template <int Rows, class Body>
   TUTTI_INLINE void eachRow(Body body) const {
@@ -37,16 +42,24 @@ struct Share {
     }
   }
 
-  TUTTI_INLINE void advance(int rows) {
-    input += rows * Wire::RowBytes;
-    output += rows * Wire::RowBytes;
-    at += rows * Wire::RowBytes;
-    left -= rows * Wire::RowBytes;
+  TUTTI_INLINE void nextRow() {
+    input += Wire::RowBytes;
+    output += Wire::RowBytes;
+    at += SlotRowBytes;
+    left -= Wire::RowBytes;
   }
 
   template <int Rows>
   TUTTI_INLINE void loadLocal(Packed (&packs)[Rows]) const {
-    eachRow<Rows>([&](int row) { port::loadOnce(packs[row], input + row * Wire::RowBytes); });
+    eachRow<Rows>(
+        [&](int row) { Wire::loadLocal(packs[row], input + row * Wire::RowBytes, left - row * Wire::RowBytes); });
+  }
+
+  template <int Rows>
+  TUTTI_INLINE void storeLocal(const Packed (&packs)[Rows]) const {
+    if (task.output == nullptr) return;
+    eachRow<Rows>(
+        [&](int row) { Wire::storeLocal(output + row * Wire::RowBytes, packs[row], left - row * Wire::RowBytes); });
   }
 
   // Loads up to Fan of the task's messages, from number `first` on, and issues every load before it
@@ -56,14 +69,12 @@ struct Share {
 
   template <int Rows>
   TUTTI_INLINE void write(const Packed (&packs)[Rows]) const {
-    const Port* sends = block().ports + task.firstPort + task.receives;
     TUTTI_ROLLED
     for (u32 i = 0; i < task.sends; i++) {
-      Port to = Wire::locate(sends[i], at);
+      Port to = locate(task.receives + i);
       eachRow<Rows>([&](int row) { Wire::store(to, row, packs[row]); });
     }
-    if (task.output != nullptr)
-      eachRow<Rows>([&](int row) { port::storeOnce(output + row * Wire::RowBytes, packs[row]); });
+    storeLocal(packs);
   }
 };
 
@@ -72,7 +83,8 @@ template <class Wire>
 TUTTI_OUTLINE bool awaitLines(u32 firstPort, u32 ports, u32 at, int left) {
   for (u32 i = firstPort; i < firstPort + ports; i++) {
     for (int row = 0; row * Wire::RowBytes < left; row++) {
-      Port from = Wire::locate(block().ports[i], at);
+      Port from = block().ports[i];
+      from.slot += at;
       typename Wire::Loaded loaded;
       for (Stall stall{}; Wire::load(loaded, from, row), !Wire::hasArrived(loaded, from); port::pause()) {
         if (!persist(stall, block().portPeers[i])) return false;
@@ -89,7 +101,7 @@ TUTTI_INLINE bool Share<Wire>::receive(typename Wire::Loaded (&loaded)[Fan][Rows
     TUTTI_UNROLL
     for (int i = 0; i < Fan; i++) {
       if (first + i >= task.receives) break;
-      Port from = Wire::locate(block().ports[task.firstPort + first + i], at);
+      Port from = locate(first + i);
       eachRow<Rows>([&](int row) { body(loaded[i][row], from, row); });
     }
   };
@@ -99,9 +111,10 @@ TUTTI_INLINE bool Share<Wire>::receive(typename Wire::Loaded (&loaded)[Fan][Rows
     if constexpr (Wire::IsPolled) {
       bool hasArrived = true;
       eachMessage([&](auto& line, const Port& from, int) { hasArrived &= Wire::hasArrived(line, from); });
-      if (hasArrived) return true;
+      if (Wire::forAllInLine(hasArrived)) return true;
       port::pause();
-      if (polls % EagerPolls == 0 && !awaitLines<Wire>(task.firstPort, task.receives, at, left)) return false;
+      if (polls % EagerPolls != 0) continue;
+      if (!Wire::forAllInLine(awaitLines<Wire>(task.firstPort, task.receives, at, left))) return false;
     } else {
       return true;
     }
@@ -157,14 +170,35 @@ TUTTI_INLINE void reduceRows(const Share<Wire>& share, Arithmetic arithmetic) {
   share.write(packs);
 }
 
+// One load gets the sum of all the task's messages, and one store delivers all its sends.
+template <int Rows>
+TUTTI_INLINE void multicastRows(const Share<SimpleWire>& share) {
+  Pack<4> packs[Rows]{};
+  Port first = share.locate(0);
+  if (share.task.receives == 0) {
+    share.loadLocal(packs);
+  } else if (block().arithmetic.type == Float32) {
+    share.eachRow<Rows>([&](int row) { port::loadSumFloat(packs[row], pairAt(first, row)); });
+  } else if (block().arithmetic.type == Float16) {
+    share.eachRow<Rows>([&](int row) { port::loadSumHalf(packs[row], pairAt(first, row)); });
+  } else {
+    share.eachRow<Rows>([&](int row) { port::loadSumBfloat(packs[row], pairAt(first, row)); });
+  }
+  if (share.task.sends > 0) {
+    Port to = share.locate(share.task.receives);
+    share.eachRow<Rows>([&](int row) { port::storeMulticast(pairAt(to, row), packs[row]); });
+  }
+  share.storeLocal(packs);
+}
+
 template <class Element, class Wire>
 TUTTI_INLINE void sumShare(const Share<Wire>& share, Arithmetic arithmetic) {
   using Folder = Accumulators<Element, Wire::Words, true>;
   if (share.task.receives <= 1) {
-    constexpr int Rows = Wire::IsPolled ? 1 : 4;
+    constexpr int Rows = Wire::Words == 2 ? 1 : 4;
     share.template withRows<Rows>([&](const Share<Wire>& rows) { reduceRows<Folder, 1, Rows>(rows, arithmetic); });
   } else if (share.task.receives <= 3) {
-    constexpr int Rows = Wire::IsPolled ? 1 : 2;
+    constexpr int Rows = Wire::Words == 2 ? 1 : 2;
     share.template withRows<Rows>([&](const Share<Wire>& rows) { reduceRows<Folder, 3, Rows>(rows, arithmetic); });
   } else if (share.left > 0) {
     reduceRows<Folder, 7, 1>(share, arithmetic);
@@ -177,43 +211,52 @@ TUTTI_INLINE void reduceShare(Share<Wire> share) {
   auto anyReduction = [&](auto element) {
     using Folder = Accumulators<decltype(element), Wire::Words, false>;
     TUTTI_ROLLED
-    for (; share.left > 0; share.advance(1)) reduceRows<Folder, 3, 1>(share, arithmetic);
+    for (; share.left > 0; share.nextRow()) reduceRows<Folder, 3, 1>(share, arithmetic);
   };
   withCommonSum(
       arithmetic.type, arithmetic.fold, [&](auto element) { sumShare<decltype(element)>(share, arithmetic); },
       [&] { withElement(arithmetic.type, anyReduction); });
 }
 
-// Sets the fields of a task that follow from the others. The rows are those of the movers above.
-TUTTI_INLINE void cutIntoUnits(Task& task, bool isMisaligned) {
-  constexpr int RowShift = port::WarpSize == 32 ? 8 : 9;  // of LL; Simple's rows are twice as long
-  if (task.protocol == LL) {
-    task.isRagged = isMisaligned || task.bytes % 8 != 0;
-    task.unitShift = task.isReduction || task.sends > 1 ? RowShift : RowShift + 2;
+template <class Wire>
+TUTTI_INLINE void cutRows(Task& task, bool isMisaligned, int packBytes) {
+  task.isRagged = isMisaligned || task.bytes % packBytes != 0;
+  if (task.multicasts) {
+    task.rowShift = 2;
+  } else if (Wire::Words == 2) {
+    task.rowShift = task.isReduction || task.sends > 1 ? 0 : 2;
   } else {
-    task.isRagged = isMisaligned || task.bytes % 16 != 0;
-    task.unitShift = RowShift + 1 + (task.receives <= 3) + (task.receives <= 1) + (!task.isReduction && !task.isRagged);
+    task.rowShift =
+        (task.receives <= 3) + (task.receives <= 1) + (!Wire::IsPolled && !task.isReduction && !task.isRagged);
   }
-  task.units = (task.bytes + (1u << task.unitShift) - 1) >> task.unitShift;
+  task.units = ((task.bytes + Wire::RowBytes - 1) / Wire::RowBytes + (1u << task.rowShift) - 1) >> task.rowShift;
 }
 
-template <class Wire, bool MayReduce>
-TUTTI_INLINE void moveShare(const Task& task, const char* input, char* output, u32 start, u32 bytes) {
-  u32 mine = port::thread() % port::WarpSize * 4 * Wire::Words;
-  Share<Wire> share{task, input + mine, output + mine, start + mine, static_cast<int>(bytes - mine)};
-  if (MayReduce && task.isReduction) {
+// Sets the fields of a task that follow from the others. The rows are those of the movers above.
+TUTTI_INLINE void cutIntoUnits(Task& task, bool isMisaligned) {
+  if (task.protocol == Simple) return cutRows<SimpleWire>(task, isMisaligned, 16);
+  if (task.protocol == LL) return cutRows<LLWire>(task, isMisaligned, 8);
+  cutRows<LL128Wire>(task, isMisaligned, 8);
+}
+
+template <bool IsCollective, class Wire>
+TUTTI_INLINE void moveShare(const Share<Wire>& share) {
+  if constexpr (IsCollective && !Wire::IsPolled) {
+    if (share.task.multicasts) return multicastRows<4>(share);
+  }
+  if (IsCollective && share.task.isReduction) {
     reduceShare(share);
-  } else if (Wire::IsPolled && bytes <= Wire::RowBytes) {
-    copyRows<1>(share);
+  } else if (Wire::Words == 2 && share.task.rowShift == 0) {
+    if (share.left > 0) copyRows<1>(share);
   } else {
     constexpr int Rows = Wire::IsPolled ? 4 : 8;
     share.template withRows<Rows>([](const Share<Wire>& rows) { copyRows<Rows>(rows); });
   }
 }
 
-template <bool MayReduce>
-TUTTI_INLINE void moveUnit(const Task& task, u32 index, u32 warp) {
-  u32 start = index << task.unitShift, size = 1u << task.unitShift;
+template <bool IsCollective, class Wire>
+TUTTI_INLINE void moveUnitOn(const Task& task, u32 index, u32 warp) {
+  u32 row = index << task.rowShift, start = row * Wire::RowBytes, size = Wire::RowBytes << task.rowShift;
   u32 bytes = task.bytes - start < size ? task.bytes - start : size;
   const char* input = task.input + start;
   char* output = task.output + start;
@@ -221,25 +264,31 @@ TUTTI_INLINE void moveUnit(const Task& task, u32 index, u32 warp) {
     if (task.localPlace != NoSource) copyRagged(block().bounce[warp], input, bytes);
     input = output = block().bounce[warp];
   }
-  if (task.protocol == LL) {
-    moveShare<LLWire, MayReduce>(task, input, output, start, bytes);
-  } else {
-    moveShare<SimpleWire, MayReduce>(task, input, output, start, bytes);
-  }
+  u32 at = row * SlotRowBytes + port::thread() % port::WarpSize * 16;
+  moveShare<IsCollective>(Share<Wire>{task, input + Wire::place(), output + Wire::place(), at, Wire::reach(bytes)});
   if (task.isRagged && task.output != nullptr) copyRagged(task.output + start, output, bytes);
   port::warpBarrier();
 }
 
+template <bool IsCollective>
+TUTTI_INLINE void moveUnit(const Task& task, u32 index, u32 warp) {
+  if (task.protocol == Simple) return moveUnitOn<IsCollective, SimpleWire>(task, index, warp);
+  if constexpr (IsCollective) {
+    if (task.protocol == LL128) return moveUnitOn<true, LL128Wire>(task, index, warp);
+  }
+  moveUnitOn<IsCollective, LLWire>(task, index, warp);
+}
+
 // Moves the data of a step whose tasks all threads can see, and signals. It signals nothing, and
 // returns false, if the communicator was aborted.
-template <bool MayReduce>
+template <bool IsCollective>
 TUTTI_INLINE bool finishStep(u32 tasks, const Signal& signal) {
   u32 warp = port::warp(), next = warp;
   TUTTI_ROLLED
   for (u32 i = 0; i < tasks; i++) {
     u32 units = block().tasks[i].units;
     TUTTI_ROLLED
-    for (; next < units; next += port::threads() / port::WarpSize) moveUnit<MayReduce>(block().tasks[i], next, warp);
+    for (; next < units; next += port::threads() / port::WarpSize) moveUnit<IsCollective>(block().tasks[i], next, warp);
     next -= units;
   }
   if (port::barrierAny(block().isAborted)) return false;

@@ -61,6 +61,7 @@ TUTTI_INLINE T& shared() {
 
 // Barriers order the memory accesses of the threads that meet in them.
 TUTTI_INLINE void warpBarrier() { __syncwarp(); }
+TUTTI_INLINE bool warpAny(bool vote) { return __any_sync(~0u, vote); }
 TUTTI_INLINE void barrier() { __syncthreads(); }
 TUTTI_INLINE bool barrierAny(bool vote) { return __syncthreads_or(vote); }
 
@@ -149,6 +150,32 @@ TUTTI_PACK_ACCESS(Once, ".cs")
 
 TUTTI_INLINE void loadOnce(Pack<2>& pack, const void* at) { pack = *static_cast<const Pack<2>*>(at); }
 TUTTI_INLINE void storeOnce(void* at, const Pack<2>& pack) { *static_cast<Pack<2>*>(at) = pack; }
+
+// Accesses to a multicast address, which only GPUs from Hopper on are given. A store reaches every
+// member's memory. A load sums the members' packs in float32, and rounds once.
+#if __CUDA_ARCH__ >= 900
+#define TUTTI_MULTICAST(...) asm volatile(__VA_ARGS__)
+#else
+#define TUTTI_MULTICAST(...) __trap()
+#endif
+
+#define TUTTI_LOAD_SUM(Name, type)                                                                                    \
+  TUTTI_INLINE void loadSum##Name(Pack<4>& pack, const void* at) {                                                    \
+    TUTTI_MULTICAST("multimem.ld_reduce.relaxed.sys.global.add" type " {%0, %1, %2, %3}, [%4];" : "=r"(pack.word[0]), \
+                    "=r"(pack.word[1]), "=r"(pack.word[2]), "=r"(pack.word[3]) : "l"(at) : "memory");                 \
+  }
+
+TUTTI_LOAD_SUM(Float, ".v4.f32")
+TUTTI_LOAD_SUM(Half, ".acc::f32.v4.f16x2")
+TUTTI_LOAD_SUM(Bfloat, ".acc::f32.v4.bf16x2")
+
+TUTTI_INLINE void storeMulticast(void* at, const Pack<4>& pack) {
+  TUTTI_MULTICAST("multimem.st.relaxed.sys.global.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(pack.word[0]),
+                  "r"(pack.word[1]), "r"(pack.word[2]), "r"(pack.word[3]) : "memory");
+}
+
+// Orders accesses to one memory through its multicast address and through its own.
+TUTTI_INLINE void fenceAlias() { TUTTI_MULTICAST("fence.proxy.alias;" :: : "memory"); }
 
 // Reads kernel parameters at an address that differs by thread, in one trip for the whole warp.
 TUTTI_INLINE void loadParameter(Pack<4>& pack, const void* at) {

@@ -7,6 +7,7 @@ import (
 
 	"tutti/core/coll"
 	"tutti/graph/plan"
+	"tutti/transport/fifo"
 )
 
 // Limits of one step, which the kernels' tables set.
@@ -16,7 +17,7 @@ const (
 )
 
 // MaxCodeBytes is the size of the largest Set that the kernels hold.
-const MaxCodeBytes = 6000
+const MaxCodeBytes = 5000
 
 // NoSource is the LocalPlace of an operation that reads only messages.
 const NoSource = 0xff
@@ -26,6 +27,7 @@ const (
 	ReadsOutput = 1 << iota
 	WritesOutput
 	Final
+	Multicasts
 	LagShift = 4
 )
 
@@ -49,7 +51,8 @@ type Link struct {
 	Lag   uint8
 	// LaterLags has bit k set if the step has a later message in this FIFO with lag k.
 	LaterLags uint8
-	_         uint8
+	// Multicast is fifo.Summed or fifo.Spread, or 0 for the class of the call's protocol.
+	Multicast fifo.Class
 	// Earlier counts, in 4 bits for each lag, the step's earlier messages in this FIFO.
 	Earlier uint16
 }
@@ -94,8 +97,11 @@ func (s *Step) add(op plan.Op, facts plan.Facts) {
 		lowered.Flags |= Final
 	}
 	for i, from := range op.Src {
-		if from.Space == plan.Peer {
-			s.Links = append(s.Links, Link{Peer: uint8(from.Index), IsRaw: facts.Raw>>i&1 != 0, Lag: uint8(op.Lag)})
+		if from.Space == plan.Summed {
+			lowered.Flags |= Multicasts
+		}
+		if from.Space.IsMessage() {
+			s.Links = append(s.Links, Link{Peer: uint8(from.Index), Multicast: multicastClass(from.Space), IsRaw: facts.Raw>>i&1 != 0, Lag: uint8(op.Lag)})
 			lowered.Receives++
 			continue
 		}
@@ -105,8 +111,11 @@ func (s *Step) add(op plan.Op, facts plan.Facts) {
 		}
 	}
 	for _, to := range op.Dst {
-		if to.Space == plan.Peer {
-			s.Links = append(s.Links, Link{Peer: uint8(to.Index), IsSend: true, Lag: uint8(op.Lag)})
+		if to.Space == plan.Spread {
+			lowered.Flags |= Multicasts
+		}
+		if to.Space.IsMessage() {
+			s.Links = append(s.Links, Link{Peer: uint8(to.Index), Multicast: multicastClass(to.Space), IsSend: true, Lag: uint8(op.Lag)})
 			lowered.Sends++
 		} else {
 			lowered.Flags |= WritesOutput
@@ -116,13 +125,17 @@ func (s *Step) add(op plan.Op, facts plan.Facts) {
 	s.Ops = append(s.Ops, lowered)
 }
 
+func multicastClass(space plan.Space) fifo.Class {
+	return [...]fifo.Class{plan.Summed: fifo.Summed, plan.Spread: fifo.Spread}[space]
+}
+
 // orderLinks lets each link find its message's number alone, whichever lags are active in a tick.
 // The counts fit, since a verified step has no more messages in a FIFO than the FIFO has slots.
 func (s *Step) orderLinks() {
 	for i := range s.Links {
 		later := &s.Links[i]
 		for j := range i {
-			if earlier := &s.Links[j]; earlier.Peer == later.Peer && earlier.IsSend == later.IsSend {
+			if earlier := &s.Links[j]; earlier.Peer == later.Peer && earlier.IsSend == later.IsSend && earlier.Multicast == later.Multicast {
 				later.Earlier += 1 << (4 * earlier.Lag)
 				earlier.LaterLags |= 1 << later.Lag
 			}

@@ -10,8 +10,10 @@ import (
 type Request struct {
 	Kind coll.Kind
 	Root int
-	// Order lists all ranks. Rings and trees connect them in this order.
+	// Order lists all ranks. Rings connect them in this order.
 	Order []int
+	// Parents gives each rank's parent, for trees.
+	Parents []int
 	// Pipelined asks for a plan that overlaps the stages of successive slices, where one can.
 	Pipelined bool
 }

@@ -2,56 +2,13 @@ package choice
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"tutti/core/coll"
-	"tutti/core/config"
 	"tutti/graph/algo"
 	"tutti/graph/plan"
 	"tutti/transport/fifo"
 )
-
-// family is a generator, at its place in config.AlgorithmNames.
-type family struct {
-	generate algo.Generator
-	// orders gives the orders of ranks to write a plan for. Nil means the ranks' own order.
-	orders func(*Machine) [][]int
-	// inOneStep holds if its plans reduce in one step. It is checked when they are verified.
-	inOneStep bool
-}
-
-var families = []family{
-	{generate: algo.OneShot, inOneStep: true},
-	{generate: algo.TwoShot, inOneStep: true},
-	{generate: algo.Ring, orders: func(m *Machine) [][]int { return m.Rings }},
-}
-
-// Algorithm is the plans that run side by side in one call: lane l runs plan l modulo their number.
-type Algorithm struct {
-	Name   string
-	Plans  []*plan.Plan
-	Load   Load
-	family int
-	// pipelined is the form for calls of several ticks. It is nil if there is no other.
-	pipelined *Algorithm
-}
-
-// Verify verifies the plans.
-func (a *Algorithm) Verify() ([]*plan.Verified, error) {
-	verified := make([]*plan.Verified, len(a.Plans))
-	for i, p := range a.Plans {
-		v, err := plan.Verify(p, fifo.SimpleDepth)
-		if err != nil {
-			return nil, fmt.Errorf("the %s plan for %v: %w", a.Name, p.Kind, err)
-		}
-		if families[a.family].inOneStep && !v.InOneStep {
-			return nil, fmt.Errorf("the %s plan for %v does not reduce in one step", a.Name, p.Kind)
-		}
-		verified[i] = v
-	}
-	return verified, nil
-}
 
 // Call is what a choice depends on.
 type Call struct {
@@ -81,14 +38,19 @@ type Chooser struct {
 	geometry   fifo.Geometry
 	limits     Limits
 	algorithms map[[2]int][]*Algorithm // by kind and root
+	copier     *Algorithm
 }
 
 // New returns a Chooser for FIFOs of a geometry.
 func New(machine *Machine, geometry fifo.Geometry, limits Limits) *Chooser {
-	return &Chooser{machine, geometry, limits, map[[2]int][]*Algorithm{}}
+	copier := &Algorithm{Plans: []*plan.Plan{algo.OneShot(algo.Request{Kind: coll.AllReduce, Order: []int{0}})}}
+	return &Chooser{machine, geometry, limits, map[[2]int][]*Algorithm{}, copier}
 }
 
-// Options returns the ways that the limits allow, the fastest first. There is at least one.
+// roundingPenalty is how much faster a plan that rounds at each hop must be, to be chosen.
+const roundingPenalty = 1.15
+
+// Options returns the ways that the limits allow, the best first. There is at least one.
 func (c *Chooser) Options(call Call) []Option {
 	if c.machine.Ranks() == 1 {
 		return []Option{c.Copy(call.Bytes)}
@@ -96,121 +58,91 @@ func (c *Chooser) Options(call Call) []Option {
 	var options []Option
 	for _, algorithm := range c.algorithmsFor(call.Kind, call.Root) {
 		for protocol := range fifo.Protocols {
-			// Only Simple carries a factor that differs by rank.
-			if c.geometry.SlotBytes[fifo.Collective.With(protocol)] > 0 && (protocol == fifo.Simple || call.Op != coll.PreMulSum) {
+			if c.canRun(call, algorithm, protocol) {
 				options = append(options, c.option(algorithm, protocol, call.Bytes))
 			}
 		}
 	}
-	if c.limits.Invariant && call.Kind.Reduces() {
-		options = keep(options, func(o Option) bool { return families[o.family].inOneStep })
+	options = prefer(options, func(o Option) bool { return c.limits.Algorithms[call.Kind].Has(int(o.Family)) })
+	options = prefer(options, func(o Option) bool { return c.limits.Protocols[call.Kind].Has(int(o.Protocol)) })
+	if call.Kind.Reduces() && slices.Max(c.machine.memories) == 0 {
+		// With one memory there are no links to spare, and so no reason to round more than once.
+		options = prefer(options, func(o Option) bool { return o.Family.roundsOnce() })
 	}
-	options = keep(options, func(o Option) bool { return c.limits.Algorithms[call.Kind].Has(o.family) })
-	if call.Kind.Reduces() && c.machine.Routes == nil {
-		// Rounding at each hop is a price to pay only for sparing links.
-		options = keep(options, func(o Option) bool { return families[o.family].inOneStep })
+	score := func(o Option) float64 {
+		if call.Kind.Reduces() && !o.Family.roundsOnce() {
+			return o.Microseconds * roundingPenalty
+		}
+		return o.Microseconds
 	}
-	options = keep(options, func(o Option) bool { return c.limits.Protocols[call.Kind].Has(int(o.Protocol)) })
-	slices.SortStableFunc(options, func(a, b Option) int { return cmp.Compare(a.Microseconds, b.Microseconds) })
+	slices.SortStableFunc(options, func(a, b Option) int { return cmp.Compare(score(a), score(b)) })
 	return options
 }
 
-// keep returns the options that are allowed, or all of them if none is.
-func keep(options []Option, isAllowed func(Option) bool) []Option {
-	if !slices.ContainsFunc(options, isAllowed) {
+// prefer returns the options of which something holds, or all of them if it holds of none.
+func prefer(options []Option, holds func(Option) bool) []Option {
+	if !slices.ContainsFunc(options, holds) {
 		return options
 	}
-	return slices.DeleteFunc(options, func(o Option) bool { return !isAllowed(o) })
+	return slices.DeleteFunc(options, func(o Option) bool { return !holds(o) })
+}
+
+// canRun reports whether a way gives the results that are promised.
+func (c *Chooser) canRun(call Call, algorithm *Algorithm, protocol fifo.Protocol) bool {
+	switch {
+	case c.geometry.SlotBytes[fifo.Collective.With(protocol)] == 0:
+		return false
+	case call.Kind.Reduces() && c.limits.Invariant && !algorithm.Family.isInRankOrder():
+		return false
+	case algorithm.Family == NVLS:
+		// The switch sums these types in float32, but cannot scale, skip NaN, or multiply.
+		isSummable := call.Type == coll.Float32 || call.Type == coll.Float16 || call.Type == coll.Bfloat16
+		return protocol == fifo.Simple && (!call.Kind.Reduces() || call.Op == coll.Sum && isSummable)
+	case protocol == fifo.LL128 && algorithm.load.tearsLines:
+		return false
+	}
+	// Only Simple carries a factor that differs by rank.
+	return protocol == fifo.Simple || call.Op != coll.PreMulSum
 }
 
 func (c *Chooser) option(algorithm *Algorithm, protocol fifo.Protocol, bytes uint64) Option {
-	if split := uint64(algorithm.Plans[0].Split); split > 1 {
-		bytes = roundUp(ceilDiv(bytes, split), 128)
+	first := algorithm.Plans[0]
+	if first.Split > 1 {
+		const cacheLine = 128
+		bytes = roundUp(ceilDiv(bytes, uint64(first.Split)), cacheLine)
 	}
-	lanes := c.geometry.Lanes
-	if plans := len(algorithm.Plans); lanes > plans {
-		lanes -= lanes % plans
+	lanes := c.geometry.Lanes - c.geometry.Lanes%len(algorithm.Plans)
+	o := Option{Algorithm: algorithm, Protocol: protocol}
+	if slot := c.geometry.BurstSlotBytes; protocol == fifo.LL && first.Stages != 0 && bytes <= uint64(lanes*protocol.Payload(slot)) {
+		o.Burst, o.Cut = first.Stages, cutUp(bytes, protocol, lanes, c.machine.Profile.Burst.MinSliceBytes, slot)
+	} else {
+		slot := c.cachedSlotBytes(fifo.Collective.With(protocol), algorithm.load.fifos)
+		o.Cut = cutUp(bytes, protocol, lanes, c.machine.Profile.Protocols[protocol].MinSliceBytes, slot)
 	}
-	load := &algorithm.Load
-	if burst := fifo.LL.Payload(c.geometry.BurstSlotBytes); protocol == fifo.LL && algorithm.Plans[0].Stages != 0 && bytes <= uint64(lanes*burst) {
-		costs := c.machine.Profile.Burst
-		cut := cutUp(bytes, lanes, costs.MinSliceBytes, burst)
-		return Option{algorithm, protocol, algorithm.Plans[0].Stages, cut, c.machine.time(load, protocol, costs, cut, false)}
+	if o.Ticks > 1 && algorithm.pipelined != nil {
+		o.Algorithm = algorithm.pipelined
 	}
-	costs := c.machine.Profile.Protocols[protocol]
-	cut := cutUp(bytes, lanes, costs.MinSliceBytes, c.geometry.Payload(fifo.Collective.With(protocol)))
-	isPipelined := cut.Ticks > 1 && algorithm.pipelined != nil
-	if isPipelined {
-		algorithm = algorithm.pipelined
-	}
-	return Option{algorithm, protocol, 0, cut, c.machine.time(load, protocol, costs, cut, isPipelined)}
+	o.Microseconds = c.machine.time(o)
+	return o
 }
 
 // Copy returns the way to copy within one rank.
 func (c *Chooser) Copy(bytes uint64) Option {
-	key := [2]int{int(coll.Collectives)}
-	if c.algorithms[key] == nil {
-		alone := algo.OneShot(algo.Request{Kind: coll.AllReduce, Order: []int{0}})
-		c.algorithms[key] = []*Algorithm{{Name: "Copy", Plans: []*plan.Plan{alone}}}
-	}
-	costs := c.machine.Profile.Protocols[fifo.Simple]
-	cut := cutUp(bytes, c.geometry.Lanes, 8*costs.MinSliceBytes, 1<<20)
-	return Option{c.algorithms[key][0], fifo.Simple, 0, cut, c.machine.Profile.Launch + 2*float64(bytes)/float64(cut.Lanes)/costs.LaneBandwidth}
+	const minSlice, maxSlice = 4 * unitBytes, 1 << 20
+	profile := c.machine.Profile
+	o := Option{Algorithm: c.copier, Protocol: fifo.Simple, Cut: cutUp(bytes, fifo.Simple, c.geometry.Lanes, minSlice, maxSlice)}
+	o.Microseconds = profile.Launch + 2*float64(bytes)/float64(o.Lanes)/profile.Protocols[fifo.Simple].LaneBandwidth
+	return o
 }
 
 // Transfer returns the way to send bytes. Both ends find the same one.
 func (c *Chooser) Transfer(bytes uint64) (fifo.Protocol, Cut) {
 	protocol := fifo.Simple
-	allowed := c.limits.Protocols[coll.AlltoAll]
 	isSmall := bytes <= uint64(c.geometry.Lanes*c.geometry.Payload(fifo.Exchange.With(fifo.LL)))
 	// An empty LL message would have no line to carry its flag.
-	if bytes > 0 && isSmall && allowed.Has(int(fifo.LL)) {
+	if bytes > 0 && isSmall && c.limits.Protocols[coll.AlltoAll].Has(int(fifo.LL)) {
 		protocol = fifo.LL
 	}
 	minSlice := c.machine.Profile.Protocols[protocol].MinSliceBytes
-	return protocol, cutUp(bytes, c.geometry.Lanes, minSlice, c.geometry.Payload(fifo.Exchange.With(protocol)))
-}
-
-func (c *Chooser) algorithmsFor(kind coll.Kind, root int) []*Algorithm {
-	key := [2]int{int(kind), root}
-	if c.algorithms[key] == nil {
-		for family := range families {
-			if algorithm := c.write(family, algo.Request{Kind: kind, Root: root}); algorithm != nil {
-				pipelined := c.write(family, algo.Request{Kind: kind, Root: root, Pipelined: true})
-				if pipelined.Load.steps < algorithm.Load.steps {
-					algorithm.pipelined = pipelined
-				}
-				c.algorithms[key] = append(c.algorithms[key], algorithm)
-			}
-		}
-	}
-	return c.algorithms[key]
-}
-
-// write returns a family's algorithm for a request, or nil if it has none.
-func (c *Chooser) write(family int, request algo.Request) *Algorithm {
-	orders := [][]int{InOrder(c.machine.Ranks())}
-	if families[family].orders != nil {
-		orders = families[family].orders(c.machine)
-	}
-	algorithm := &Algorithm{Name: config.AlgorithmNames[family], family: family}
-	for _, request.Order = range orders[:min(len(orders), c.geometry.Lanes)] {
-		if p := families[family].generate(request); p != nil {
-			algorithm.Plans = append(algorithm.Plans, p)
-		}
-	}
-	if algorithm.Plans == nil {
-		return nil
-	}
-	algorithm.Load = c.machine.loadOf(algorithm.Plans)
-	return algorithm
-}
-
-// InOrder returns the ranks from 0 up.
-func InOrder(ranks int) []int {
-	order := make([]int, ranks)
-	for rank := range order {
-		order[rank] = rank
-	}
-	return order
+	return protocol, cutUp(bytes, protocol, c.geometry.Lanes, minSlice, c.geometry.SlotBytes[fifo.Exchange.With(protocol)])
 }

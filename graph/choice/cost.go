@@ -4,98 +4,141 @@ import (
 	"slices"
 
 	"tutti/graph/plan"
-	"tutti/transport/fifo"
+	"tutti/graph/topo"
 )
 
-// Cut is how a call's chunks are cut into slices and dealt to lanes.
-type Cut struct {
-	ChunkBytes uint64
-	SliceBytes int
-	// Lanes all get at least one slice, and none gets more than Ticks.
-	Lanes int
-	Ticks uint64
-}
-
-func ceilDiv(a, b uint64) uint64 { return (a + b - 1) / b }
-
-func roundUp(a, multiple uint64) uint64 { return ceilDiv(a, multiple) * multiple }
-
-// cutUp spreads a chunk evenly over the lanes that it pays to use. An empty one gets an empty slice.
-func cutUp(chunkBytes uint64, maxLanes, minSlice, maxSlice int) Cut {
-	bytes := max(chunkBytes, 1)
-	lanes := min(ceilDiv(bytes, uint64(minSlice)), uint64(maxLanes))
-	ticks := ceilDiv(bytes, lanes*uint64(maxSlice))
-	slice := roundUp(ceilDiv(bytes, lanes*ticks), sliceAlignment)
-	count := ceilDiv(bytes, slice)
-	lanes = min(lanes, count)
-	return Cut{chunkBytes, int(slice), int(lanes), ceilDiv(count, lanes)}
-}
-
-// traffic counts chunks that a rank reads or writes.
+// traffic counts the chunks that a rank reads or writes in its buffers, and in slots.
 type traffic struct{ local, linked float64 }
 
-// Load is what an algorithm asks of a machine for each byte of a chunk, as a mean over its plans.
-type Load struct {
-	// Links holds the bytes on each link, before the protocol adds its own.
-	Links []float64
+// load is what an algorithm asks of a machine for each byte of a chunk.
+type load struct {
+	// links holds, by plan, the bytes on each link before the protocol adds its own.
+	links [][]float64
+	// ranks is a mean over the plans.
 	ranks []traffic
-	// The most steps and operations that a rank runs in a tick, and the longest chain of messages.
-	steps, ops, hops int
+	// The most, in any plan, of: a rank's steps and operations, lag, hops, and pairs of ranks that talk.
+	steps, ops, lag, hops, fifos int
+	// tearsLines is set if some route is not known to be safe for LL128.
+	tearsLines bool
 }
 
-func (m *Machine) loadOf(plans []*plan.Plan) Load {
-	load := Load{Links: make([]float64, len(m.Bandwidths)), ranks: make([]traffic, m.Ranks())}
-	share := 1 / float64(len(plans))
+func (m *Machine) loadOf(plans []*plan.Plan) *load {
+	l := &load{ranks: make([]traffic, m.Ranks())}
 	for _, p := range plans {
-		load.hops = max(load.hops, p.Hops)
+		var links []float64
+		if m.System != nil {
+			links = make([]float64, len(m.System.Links()))
+		}
+		pairs := map[[2]int]bool{}
 		for rank, steps := range p.Ranks {
 			ops := slices.Concat(steps...)
-			load.steps, load.ops = max(load.steps, len(steps)), max(load.ops, len(ops))
+			l.steps, l.ops = max(l.steps, len(steps)), max(l.ops, len(ops))
 			for _, op := range ops {
-				for i, operand := range slices.Concat(op.Src, op.Dst) {
-					if operand.Space != plan.Peer {
-						load.ranks[rank].local += share
-						continue
-					}
-					load.ranks[rank].linked += share
-					if i >= len(op.Src) && m.Routes != nil {
-						for _, link := range m.Routes[rank][operand.Index] {
-							load.Links[link] += share
-						}
+				l.lag = max(l.lag, op.Lag)
+				l.ranks[rank].add(op.Src, len(plans))
+				l.ranks[rank].add(op.Dst, len(plans))
+				for _, to := range op.Dst {
+					if to.Space == plan.Peer {
+						pairs[[2]int{rank, to.Index}] = true
+						l.tearsLines = l.tearsLines || m.System == nil || !m.System.Peer(rank, to.Index).LL128
 					}
 				}
+				m.carry(links, rank, op)
 			}
 		}
+		l.links, l.hops, l.fifos = append(l.links, links), max(l.hops, p.Hops), max(l.fifos, len(pairs), 1)
 	}
-	return load
+	return l
+}
+
+// add counts an operation's sources or destinations. Those that the switch handles are one access.
+func (t *traffic) add(operands []plan.Operand, plans int) {
+	for i, operand := range operands {
+		switch {
+		case !operand.Space.IsMessage():
+			t.local += 1 / float64(plans)
+		case operand.Space == plan.Peer || i == 0 || operands[i-1].Space != operand.Space:
+			t.linked += 1 / float64(plans)
+		}
+	}
+}
+
+// carry adds what an operation of a rank puts on the links.
+func (m *Machine) carry(links []float64, rank int, op plan.Op) {
+	if m.System == nil {
+		return
+	}
+	add := func(path topo.Path) {
+		for _, link := range path.Links {
+			links[link] += path.Overhead
+		}
+	}
+	isSummed := op.Src[0].Space == plan.Summed
+	isSpread := slices.ContainsFunc(op.Dst, func(to plan.Operand) bool { return to.Space == plan.Spread })
+	if isSummed {
+		add(m.System.FromSwitch(rank))
+	}
+	if isSpread {
+		add(m.System.ToSwitch(rank))
+	}
+	for member := range m.Ranks() {
+		if isSummed {
+			add(m.System.ToSwitch(member))
+		}
+		if isSpread {
+			add(m.System.FromSwitch(member))
+		}
+	}
+	for _, to := range op.Dst {
+		if to.Space == plan.Peer {
+			add(m.System.Route(rank, to.Index))
+		}
+	}
+}
+
+// LinkBytes returns the bytes that the option puts on each of the System's links, but for its flags
+// and credits outside the slots.
+func (o Option) LinkBytes() []float64 {
+	bytes := make([]float64, len(o.load.links[0]))
+	for i, links := range o.load.links {
+		for link, chunks := range links {
+			bytes[link] += chunks * o.share(i, len(o.Plans)) * o.Protocol.WireFactor()
+		}
+	}
+	return bytes
 }
 
 // time predicts a call's microseconds: the way of the first slice, then the slowest resource.
-func (m *Machine) time(load *Load, protocol fifo.Protocol, costs ProtocolCosts, cut Cut, isPipelined bool) float64 {
-	chunk, wire := float64(cut.ChunkBytes), protocol.WireFactor()
+func (m *Machine) time(o Option) float64 {
+	costs, l := m.Profile.Protocols[o.Protocol], o.load
+	if o.Burst != 0 {
+		costs = m.Profile.Burst
+	}
 	var onLinks, onLane, onMemory float64
-	for link, bytes := range load.Links {
-		onLinks = max(onLinks, bytes*wire*chunk/m.Bandwidths[link])
+	for link, bytes := range o.LinkBytes() {
+		onLinks = max(onLinks, bytes/(1e3*m.System.Links()[link].Bandwidth))
 	}
 	memories := make([]float64, m.Ranks())
-	for rank, t := range load.ranks {
-		bytes := (t.local + t.linked*wire) * chunk
-		onLane = max(onLane, bytes/float64(cut.Lanes)/costs.LaneBandwidth)
-		memories[m.Memories[rank]] += bytes
-		onMemory = max(onMemory, memories[m.Memories[rank]]/m.Profile.MemoryBandwidth)
+	for rank, t := range l.ranks {
+		bytes := (t.local + t.linked*o.Protocol.WireFactor()) * float64(o.ChunkBytes)
+		onLane = max(onLane, bytes/float64(o.Lanes)/costs.LaneBandwidth)
+		memories[m.memories[rank]] += bytes
+		onMemory = max(onMemory, memories[m.memories[rank]]/m.Profile.MemoryBandwidth)
 	}
 
-	tick := float64(load.steps)*costs.Step + float64(max(load.steps-1, 0))*costs.Hop
-	if isPipelined {
-		tick = costs.Step + costs.Hop
+	ticks, steps := float64(o.Ticks), float64(l.steps)
+	way := float64(l.hops) * (costs.Hop + costs.Step)
+	tick := steps * costs.Step
+	if l.lag > 0 {
+		// No more slices are under way than the lag allows.
+		tick = max(tick+costs.Hop, way/float64(l.lag+1))
+	} else {
+		// Nor than the slots hold.
+		tick = max(tick+(steps-1)*costs.Hop, 2*costs.Hop/float64(o.Protocol.Depth()))
 	}
-	ticks := float64(cut.Ticks)
-	first := float64(load.hops)*(costs.Hop+costs.Step) + costs.Step/2
-	onLane += (ticks-1)*tick + ticks*float64(load.ops)*costs.Op
+	onLane += (ticks-1)*tick + ticks*float64(l.ops)*costs.Op
 	slowest := max(onLinks, onLane, onMemory)
-	// In a chain the ranks work on the first slice one after another, not at once.
-	if chain := load.hops + 1 - load.steps; chain > 0 {
-		first += float64(chain) * slowest / ticks
-	}
-	return m.Profile.Launch + first + slowest
+	// Where a rank has fewer stages than the way has hops, ranks work on the first slice in turn.
+	inTurn := max(l.hops+1-max(l.steps, min(l.lag+1, l.ops)), 0)
+	return m.Profile.Launch + costs.Step + way + slowest*(1+float64(inTurn)/ticks/steps)
 }

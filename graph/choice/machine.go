@@ -3,25 +3,129 @@
 package choice
 
 import (
+	"slices"
+
 	"tutti/core/config"
+	"tutti/graph/algo"
+	"tutti/graph/search"
+	"tutti/graph/topo"
 	"tutti/transport/fifo"
 )
 
 // Machine is what the cost model knows of a communicator.
 type Machine struct {
 	Profile *Profile
-	// Memories gives, for each rank, the lowest rank that shares its GPU or host memory.
-	Memories []int
-	// Bandwidths holds the bytes a microsecond of each directed link.
-	Bandwidths []float64
-	// Routes lists the links that a message loads, by sender and receiver. It is nil if all ranks share one memory.
-	Routes [][][]int
-	// Rings holds orders of the ranks that the links carry at once.
-	Rings [][]int
+	// System has the links. It is nil on host memory.
+	System *topo.System
+	// Lanes is the number of lanes that the links call for.
+	Lanes int
+	// CanMulticast allows the plans that need multicast memory.
+	CanMulticast bool
+
+	// memories gives, for each rank, the lowest rank that shares its GPU or host memory.
+	memories []int
+	// rings holds orders of the ranks, and trees each rank's parent, that the links carry at once.
+	rings, trees [][]int
+}
+
+// OnHost returns the machine of ranks whose buffers lie in one host's memory.
+func OnHost(ranks int) *Machine {
+	return &Machine{Profile: Host, Lanes: 1, memories: make([]int, ranks), rings: [][]int{InOrder(ranks)}, trees: algo.DoubleBinaryTree(ranks)}
+}
+
+// OnGPUs returns the machine of ranks on GPUs. With takeTurns, some GPU is switched between processes.
+func OnGPUs(system *topo.System, graphs search.Graphs, takeTurns bool) *Machine {
+	m := &Machine{System: system}
+	farthest := topo.LOC
+	for rank := range system.Ranks() {
+		m.memories = append(m.memories, rank)
+		for other := range rank {
+			if system.Path(rank, other).Type == topo.LOC {
+				m.memories[rank] = min(m.memories[rank], other)
+			}
+			if peer := system.Peer(rank, other); peer.Direct || peer.Via != topo.Unset {
+				farthest = max(farthest, system.Route(rank, other).Type)
+			} else {
+				farthest = topo.SYS
+			}
+		}
+	}
+	switch {
+	case takeTurns:
+		m.Profile = Turns
+	case farthest == topo.LOC:
+		m.Profile = SharedGPU
+	case graphs.Ring.Type <= topo.NVB && graphs.Ring.Type > topo.LOC:
+		m.Profile = NVLink
+	default:
+		m.Profile = PCIe
+	}
+	// As in NCCL, each ring that the links carry gets two blocks.
+	m.Lanes = min(max(2*len(graphs.Ring.Channels), m.Profile.MinLanes), m.Profile.MaxLanes)
+
+	m.rings = distinctOrders(graphs.Ring)
+	// The kernels hold the programs of 64 ranks' worth of rings.
+	m.rings = m.rings[:min(len(m.rings), 64/m.Ranks())]
+	if farthest == topo.LOC || farthest == topo.NVL && system.OneSwitch() {
+		m.trees = algo.DoubleBinaryTree(m.Ranks())
+	} else {
+		for _, order := range distinctOrders(graphs.Tree) {
+			m.trees = append(m.trees, algo.Chain(order))
+		}
+	}
+	return m
+}
+
+// distinctOrders lists the channels' orders as few times as keeps their proportions.
+func distinctOrders(graph search.Graph) [][]int {
+	var orders [][]int
+	for _, channel := range graph.Channels {
+		orders = append(orders, channel.Ranks)
+	}
+	slices.SortFunc(orders, slices.Compare)
+	for repeats := len(orders); repeats > 1; repeats-- {
+		var kept [][]int
+		for run := range slices.Chunk(orders, repeats) {
+			if len(run) == repeats && slices.Equal(run[0], run[repeats-1]) {
+				kept = append(kept, run[0])
+			}
+		}
+		if len(kept)*repeats == len(orders) {
+			return kept
+		}
+	}
+	return orders
+}
+
+// InOrder returns the ranks from 0 up.
+func InOrder(ranks int) []int {
+	order := make([]int, ranks)
+	for rank := range order {
+		order[rank] = rank
+	}
+	return order
 }
 
 // Ranks is the size of the communicator.
-func (m *Machine) Ranks() int { return len(m.Memories) }
+func (m *Machine) Ranks() int { return len(m.memories) }
+
+// IsWiredForMulticast reports whether multicast is worth trying: more than two ranks, each with a GPU
+// of Hopper or later to itself, all peers on one NVSwitch.
+func (m *Machine) IsWiredForMulticast() bool {
+	return m.Profile == NVLink && m.Ranks() > 2 && m.System.OneSwitch() && slices.Equal(m.memories, InOrder(m.Ranks())) &&
+		m.System.SM(0) >= 90 && !m.anyPair(func(p topo.Peer) bool { return !p.Direct })
+}
+
+func (m *Machine) anyPair(holds func(topo.Peer) bool) bool {
+	for from := range m.Ranks() {
+		for to := range m.Ranks() {
+			if from != to && holds(m.System.Peer(from, to)) {
+				return true
+			}
+		}
+	}
+	return false
+}
 
 // Limits is what the settings allow.
 type Limits struct {
@@ -34,26 +138,29 @@ type Limits struct {
 
 // Geometry sizes the FIFOs. No more than fit lanes can run at once on every rank.
 func (m *Machine) Geometry(limits Limits, fit int) fifo.Geometry {
-	lanes := min(max(m.Profile.Lanes, limits.MinLanes), config.TighterLimit(fit, limits.MaxLanes))
-	g := fifo.Geometry{Lanes: lanes}
+	g := fifo.Geometry{Lanes: min(max(m.Lanes, limits.MinLanes), config.TighterLimit(fit, limits.MaxLanes))}
 	if m.Ranks() == 1 {
 		return g
 	}
 	// Fewer lanes get longer slots, which keeps as many bytes in flight.
-	simple := m.Profile.TickBytes / m.Ranks() / lanes
-	simple = min(max(simple, m.Profile.MinSlotBytes), maxSlotBytes) &^ (sliceAlignment - 1)
+	const minSlotBytes, maxSlotBytes = 16 << 10, 256 << 10
+	simple := min(max(m.Profile.TickBytes/m.Ranks()/g.Lanes, minSlotBytes), maxSlotBytes) &^ (unitBytes - 1)
 	g.SlotBytes[fifo.Collective.With(fifo.Simple)] = simple
 	g.SlotBytes[fifo.Exchange.With(fifo.Simple)] = simple
-	if m.Profile.Protocols[fifo.LL].LaneBandwidth > 0 {
-		g.SlotBytes[fifo.Collective.With(fifo.LL)] = 8 << 10
-		g.SlotBytes[fifo.Exchange.With(fifo.LL)] = 4 << 10
-		g.BurstSlotBytes = fifo.BurstSlotBytes(m.Ranks())
+	if m.System == nil {
+		return g
+	}
+	g.SlotBytes[fifo.Collective.With(fifo.LL)] = 8 << 10
+	g.SlotBytes[fifo.Exchange.With(fifo.LL)] = 4 << 10
+	g.BurstSlotBytes = fifo.BurstSlotBytes(m.Ranks())
+	if m.anyPair(func(p topo.Peer) bool { return p.LL128 }) {
+		g.SlotBytes[fifo.Collective.With(fifo.LL128)] = simple / 2
+	}
+	if m.IsWiredForMulticast() {
+		g.SlotBytes[fifo.Summed], g.SlotBytes[fifo.Spread] = simple, simple
 	}
 	return g
 }
 
-const (
-	maxSlotBytes = 256 << 10
-	// sliceAlignment keeps each row that a warp moves in whole cache lines.
-	sliceAlignment = 512
-)
+// unitBytes is the most that a warp copies at a time. Slices are best in whole units.
+const unitBytes = 8 * fifo.RowBytes

@@ -6,10 +6,12 @@ import "tutti/transport/fifo"
 // bandwidths in bytes a microsecond.
 type Profile struct {
 	Name string
-	// Lanes is the number of lanes, where that many fit.
-	Lanes int
+	// MinLanes and MaxLanes bound the number of lanes, where that many fit.
+	MinLanes, MaxLanes int
 	// TickBytes is the data that one slot to each rank, on all lanes, should hold together.
-	TickBytes, MinSlotBytes int
+	TickBytes int
+	// CacheBytes, if not 0, bounds the slots that a call cycles through on all ranks together.
+	CacheBytes int
 	// Launch is the cost of a call that does nothing.
 	Launch float64
 	// MemoryBandwidth bounds the bytes read and written by all ranks on one device.
@@ -19,7 +21,7 @@ type Profile struct {
 	Burst ProtocolCosts
 }
 
-// ProtocolCosts is a Profile's part for one protocol. A zero value means that it is not available.
+// ProtocolCosts is a Profile's part for one protocol.
 type ProtocolCosts struct {
 	// Hop is the time from the end of a step to the start of the step that waits for it.
 	Hop float64
@@ -31,30 +33,52 @@ type ProtocolCosts struct {
 	MinSliceBytes int
 }
 
-// SharedGPU is for ranks that all run on one GPU. It is fitted to measurements on an H100.
+// SharedGPU is for ranks that all run at once on one GPU. It is fitted to measurements on an H100.
 var SharedGPU = &Profile{
-	Name: "shared GPU", Lanes: 64, TickBytes: 8 << 20, MinSlotBytes: 8 << 10, Launch: 1.5, MemoryBandwidth: 4e6,
+	Name: "shared GPU", MinLanes: 64, MaxLanes: 64, TickBytes: 4 << 20, CacheBytes: 20 << 20, Launch: 1.5, MemoryBandwidth: 4e6,
 	Protocols: [fifo.Protocols]ProtocolCosts{
-		fifo.LL:     {Hop: 0.4, Step: 0.7, Op: 0.03, LaneBandwidth: 45e3, MinSliceBytes: 512},
-		fifo.Simple: {Hop: 0.5, Step: 1.9, Op: 0.03, LaneBandwidth: 60e3, MinSliceBytes: 2048},
+		fifo.LL:     {Hop: 0.4, Step: 1.8, Op: 0.05, LaneBandwidth: 25e3, MinSliceBytes: 512},
+		fifo.Simple: {Hop: 0.5, Step: 2.4, Op: 0.05, LaneBandwidth: 60e3, MinSliceBytes: 2048},
+		fifo.LL128:  {Hop: 0.4, Step: 1.9, Op: 0.05, LaneBandwidth: 35e3, MinSliceBytes: 1920},
 	},
-	Burst: ProtocolCosts{Hop: 0.4, Step: 0.2, LaneBandwidth: 45e3, MinSliceBytes: 1024},
+	Burst: ProtocolCosts{Hop: 0.3, Step: 0.1, LaneBandwidth: 45e3, MinSliceBytes: 1024},
 }
 
-// NVLink is for GPUs that are all joined by NVLink.
-var NVLink = &Profile{
-	Name: "NVLink", Lanes: 24, TickBytes: 8 << 20, MinSlotBytes: 16 << 10, Launch: 1.5, MemoryBandwidth: 4e6,
-	Protocols: [fifo.Protocols]ProtocolCosts{
-		fifo.LL:     {Hop: 0.9, Step: 0.7, Op: 0.03, LaneBandwidth: 45e3, MinSliceBytes: 1024},
-		fifo.Simple: {Hop: 0.9, Step: 3, Op: 0.03, LaneBandwidth: 60e3, MinSliceBytes: 4096},
-	},
-	Burst: ProtocolCosts{Hop: 0.9, Step: 0.2, LaneBandwidth: 45e3, MinSliceBytes: 1024},
-}
+// NVLink is for GPUs that NVLink joins in a ring. PCIe is for all others. Their kernels' costs are
+// SharedGPU's. The hops are estimates, from NCCL's figures for LL, and Simple's fence waits for a round trip.
+var (
+	NVLink = between("NVLink", 2, 24, 8<<20, 0.6)
+	PCIe   = between("PCIe", 2, 4, 2<<20, 1.5)
+)
+
+// Turns is for processes that take turns on a GPU. Each hop costs a time slice.
+var Turns = func() *Profile {
+	p := between("turn-taking", 32, 32, 8<<20, 0)
+	for _, costs := range p.allCosts() {
+		costs.Hop = 2300
+	}
+	return p
+}()
 
 // Host is for ranks whose buffers lie in host memory.
 var Host = &Profile{
-	Name: "host", Lanes: 1, TickBytes: 128 << 10, MinSlotBytes: 32 << 10, Launch: 0.2, MemoryBandwidth: 200e3,
+	Name: "host", TickBytes: 128 << 10, Launch: 0.2, MemoryBandwidth: 200e3,
 	Protocols: [fifo.Protocols]ProtocolCosts{
 		fifo.Simple: {Hop: 0.3, Step: 0.05, Op: 0.05, LaneBandwidth: 30e3, MinSliceBytes: 1},
 	},
+}
+
+// between returns the profile of GPUs between which a store takes a time to arrive.
+func between(name string, minLanes, maxLanes, tickBytes int, flight float64) *Profile {
+	p := *SharedGPU
+	p.Name, p.MinLanes, p.MaxLanes, p.TickBytes, p.CacheBytes = name, minLanes, maxLanes, tickBytes, 0
+	for _, costs := range p.allCosts() {
+		costs.Hop += flight
+	}
+	p.Protocols[fifo.Simple].Step += 2 * flight
+	return &p
+}
+
+func (p *Profile) allCosts() []*ProtocolCosts {
+	return []*ProtocolCosts{&p.Protocols[fifo.LL], &p.Protocols[fifo.Simple], &p.Protocols[fifo.LL128], &p.Burst}
 }

@@ -2,7 +2,7 @@
 //
 // A plan sees a buffer as a few chunks. An executor cuts the chunks into slices, deals the slices
 // out to lanes, and on each lane runs a rank's steps once a tick, starting a new slice in each tick.
-// Between two ranks, each lane's messages arrive in the order of tick, step and operation.
+// Between two ranks, each lane's messages of one space arrive in the order of tick, step and operation.
 package plan
 
 import (
@@ -22,7 +22,17 @@ const (
 	Output
 	// Peer is the next message from, or to, another rank.
 	Peer
+	// Summed is a message that the switch adds up on its way. An operation reads one from every rank,
+	// itself included, and nothing else.
+	Summed
+	// Spread is a message that the switch copies. An operation writes one to every other rank, and
+	// sends nothing else.
+	Spread
+	spaces
 )
+
+// IsMessage reports whether the space is not a buffer of this rank.
+func (s Space) IsMessage() bool { return s >= Peer }
 
 // Operand is a source or a destination. Index is a chunk, or a rank.
 type Operand struct {
@@ -43,7 +53,7 @@ func Rank(rank int) Operand { return Operand{Peer, rank} }
 const MaxLag = 3
 
 // Op reads its sources, reduces them in order, and writes the result to each destination. It has at
-// most one local source and one local destination, and a reduction always has a local source.
+// most one local source and one local destination, and a reduction of Peer messages has a local source.
 type Op struct {
 	Src, Dst []Operand
 	// Lag makes the operation work on the slice that was started this many ticks ago. It lets one
@@ -92,7 +102,7 @@ func (p *Plan) chunks(rank int) (input, output int) {
 }
 
 func (o Operand) String() string {
-	return fmt.Sprintf([...]string{"in[%d]", "out[%d]", "rank%d"}[o.Space], o.Index)
+	return fmt.Sprintf([...]string{"in[%d]", "out[%d]", "rank%d", "summed%d", "spread%d"}[o.Space], o.Index)
 }
 
 func (o Op) String() string {

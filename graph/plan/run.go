@@ -41,7 +41,7 @@ type run struct {
 	depth, slices, ticks int
 	inPlace              bool
 	runners              []runner
-	fifos                [][][]value // by sender, then receiver
+	fifos                [][]value // see fifo
 	// Operations are numbered from 1 as they run; stepStart is the first of the current step.
 	serial, stepStart int
 }
@@ -50,9 +50,8 @@ func newRun(v *Verified, depth, slices, maxLag int, inPlace bool) *run {
 	ranks := len(v.Ranks)
 	r := &run{Verified: v, depth: depth, slices: slices, ticks: slices + maxLag, inPlace: inPlace}
 	r.runners = make([]runner, ranks)
-	r.fifos = make([][][]value, ranks)
+	r.fifos = make([][]value, int(spaces-Peer)*ranks*ranks)
 	for rank := range ranks {
-		r.fifos[rank] = make([][]value, ranks)
 		inputs, outputs := v.chunks(rank)
 		input, output := make([]cell, inputs*slices), make([]cell, outputs*slices)
 		switch {
@@ -70,6 +69,10 @@ func newRun(v *Verified, depth, slices, maxLag int, inPlace bool) *run {
 		r.runners[rank] = runner{input: input, output: output}
 	}
 	return r
+}
+
+func (r *run) fifo(space Space, from, to int) *[]value {
+	return &r.fifos[(int(space-Peer)*len(r.Ranks)+from)*len(r.Ranks)+to]
 }
 
 func (r *run) finish() error {
@@ -117,23 +120,21 @@ func (r *run) sliceOf(rank int, op Op) (int, bool) {
 
 // obstacle returns a peer whose message or free slot the rank's next step lacks, or nil.
 func (r *run) obstacle(rank int) *Operand {
-	var receives, sends [coll.MaxRanks]int
+	var receives, sends [spaces][coll.MaxRanks]uint8
 	for _, op := range r.Ranks[rank][r.runners[rank].step] {
 		if _, isActive := r.sliceOf(rank, op); !isActive {
 			continue
 		}
 		for i, from := range op.Src {
-			if from.Space == Peer {
-				if receives[from.Index]++; receives[from.Index] > len(r.fifos[from.Index][rank]) {
-					return &op.Src[i]
-				}
+			count := &receives[from.Space][from.Index]
+			if *count++; from.Space.IsMessage() && int(*count) > len(*r.fifo(from.Space, from.Index, rank)) {
+				return &op.Src[i]
 			}
 		}
 		for i, to := range op.Dst {
-			if to.Space == Peer {
-				if sends[to.Index]++; sends[to.Index]+len(r.fifos[rank][to.Index]) > r.depth {
-					return &op.Dst[i]
-				}
+			count := &sends[to.Space][to.Index]
+			if *count++; to.Space.IsMessage() && int(*count)+len(*r.fifo(to.Space, rank, to.Index)) > r.depth {
+				return &op.Dst[i]
 			}
 		}
 	}
@@ -169,8 +170,8 @@ func (r *run) cell(rank int, operand Operand, slice int) *cell {
 func (r *run) isConcurrent(serial int) bool { return serial >= r.stepStart && serial != r.serial }
 
 func (r *run) read(rank int, from Operand, slice int) (value, error) {
-	if from.Space == Peer {
-		fifo := &r.fifos[from.Index][rank]
+	if from.Space.IsMessage() {
+		fifo := r.fifo(from.Space, from.Index, rank)
 		received := (*fifo)[0]
 		*fifo = (*fifo)[:copy(*fifo, (*fifo)[1:])]
 		return received, nil
@@ -205,12 +206,12 @@ func (r *run) readSources(rank int, op Op, slice int, facts *Facts) (value, erro
 		}
 		if len(op.Src) > 1 && bits.OnesCount64(v.ranks) == 1 {
 			// Only its owner's message says by what an input is scaled.
-			if from.Space == Output || from.Space == Peer && v.ranks != 1<<from.Index {
+			if from.Space == Output || from.Space.IsMessage() && v.ranks != 1<<from.Index {
 				return result, fmt.Errorf("%w: %v holds an input at second hand", ErrResult, from)
 			}
 			facts.Raw |= 1 << i
 		}
-		if len(op.Src) > 1 && (len(op.Src) != len(r.Ranks) || v.ranks != 1<<i) {
+		if len(op.Src) > 1 && (len(op.Src) != len(r.Ranks) || v.ranks != 1<<i || from.Space == Summed) {
 			r.InOneStep = false
 		}
 		result.ranks, result.chunk = result.ranks|v.ranks, v.chunk
@@ -224,13 +225,14 @@ func (r *run) readSources(rank int, op Op, slice int, facts *Facts) (value, erro
 
 func (r *run) writeDestinations(rank int, op Op, result value) error {
 	for _, to := range op.Dst {
-		if to.Space == Peer {
-			r.fifos[rank][to.Index] = append(r.fifos[rank][to.Index], result)
+		if to.Space.IsMessage() {
+			fifo := r.fifo(to.Space, rank, to.Index)
+			*fifo = append(*fifo, result)
 			continue
 		}
 		c := r.cell(rank, to, result.slice)
 		// Executors skip a copy onto itself.
-		if len(op.Src) == 1 && op.Src[0].Space != Peer && c == r.cell(rank, op.Src[0], result.slice) {
+		if len(op.Src) == 1 && !op.Src[0].Space.IsMessage() && c == r.cell(rank, op.Src[0], result.slice) {
 			continue
 		}
 		if r.isConcurrent(c.readBy) || r.isConcurrent(c.writtenBy) {
@@ -265,12 +267,12 @@ func (r *run) expected(rank, chunk int) (ranks uint64, from int) {
 }
 
 func (r *run) checkEnd() error {
-	for rank, me := range r.runners {
-		for peer, fifo := range r.fifos[rank] {
-			if len(fifo) > 0 {
-				return fmt.Errorf("rank %d: %w: rank %d never receives %v", rank, ErrResult, peer, fifo[0])
-			}
+	for i, fifo := range r.fifos {
+		if ranks := len(r.Ranks); len(fifo) > 0 {
+			return fmt.Errorf("rank %d: %w: rank %d never receives %v", i/ranks%ranks, ErrResult, i%ranks, fifo[0])
 		}
+	}
+	for rank, me := range r.runners {
 		for i, c := range me.output {
 			ranks, from := r.expected(rank, i/r.slices)
 			if want := (value{ranks, from, i % r.slices}); c.value != want {

@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"tutti/core/coll"
 )
@@ -55,9 +56,8 @@ func Verify(p *Plan, depth int) (*Verified, error) {
 			}
 		}
 	}
-	for slices := 1; slices <= maxLag+2; slices++ {
-		count := slices
-		if slices == maxLag+2 {
+	for count := 1; count <= maxLag+2; count++ {
+		if count == maxLag+2 {
 			count += 2 * depth
 		}
 		for _, inPlace := range []bool{false, true} {
@@ -97,23 +97,37 @@ func checkOp(p *Plan, rank int, op Op) error {
 		return fmt.Errorf("%w: %v has no operator to reduce with", ErrForm, p.Kind)
 	}
 	input, output := p.chunks(rank)
-	limits := [...]int{Input: input, Output: output, Peer: len(p.Ranks)}
+	limits := [spaces]int{input, output, len(p.Ranks), len(p.Ranks), len(p.Ranks)}
+	var counts [2][spaces]int
 	for side, operands := range [][]Operand{op.Src, op.Dst} {
-		locals := 0
-		for _, operand := range operands {
-			if operand.Index < 0 || operand.Index >= limits[operand.Space] || operand == Rank(rank) {
+		for i, operand := range operands {
+			isToSelf := operand.Index == rank && (operand.Space == Peer || operand.Space == Spread)
+			if operand.Space >= spaces || operand.Index < 0 || operand.Index >= limits[operand.Space] || isToSelf {
 				return fmt.Errorf("%w: %v", ErrBounds, operand)
 			}
-			if side == 1 && operand.Space == Input {
-				return fmt.Errorf("%w: it writes the input", ErrBounds)
+			if operand.Space > Peer && slices.Contains(operands[:i], operand) {
+				return fmt.Errorf("%w: it names %v twice", ErrForm, operand)
 			}
-			if operand.Space != Peer {
-				locals++
-			}
+			counts[side][operand.Space]++
 		}
-		if locals > 1 || side == 0 && locals == 0 && len(operands) > 1 {
-			return fmt.Errorf("%w: it has two local sources or destinations, or reduces with none", ErrForm)
-		}
+	}
+	return checkSpaces(op, counts[0], counts[1], len(p.Ranks))
+}
+
+// checkSpaces takes the numbers of an operation's sources and destinations in each space.
+func checkSpaces(op Op, from, to [spaces]int, ranks int) error {
+	locals, sends := from[Input]+from[Output], len(op.Dst)-to[Output]
+	switch {
+	case to[Input] > 0:
+		return fmt.Errorf("%w: it writes the input", ErrBounds)
+	case locals > 1 || to[Output] > 1:
+		return fmt.Errorf("%w: it has two local sources or destinations", ErrForm)
+	case from[Summed] > 0 && (from[Summed] != ranks || len(op.Src) != ranks || sends != to[Spread]):
+		return fmt.Errorf("%w: a summed message is read from all ranks at once, and only spread or stored", ErrForm)
+	case to[Spread] > 0 && (to[Spread] != ranks-1 || sends != ranks-1 || from[Summed] == 0 && len(op.Src) != locals):
+		return fmt.Errorf("%w: a spread message goes to all other ranks at once, from a chunk or a summed message", ErrForm)
+	case len(op.Src) > 1 && locals == 0 && from[Summed] == 0:
+		return fmt.Errorf("%w: it reduces with no local source", ErrForm)
 	}
 	return nil
 }

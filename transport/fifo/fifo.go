@@ -7,7 +7,8 @@
 //
 // With Simple, the sender writes the slot and then releases a flag, which the receiver acquires.
 // With LL, every 8 bytes hold 4 of data and a flag, so the receiver polls the data and nobody fences.
-// Either flag holds the message's number and a hash of its call's signature and number. A message
+// With LL128, the last 8 of every 128 bytes are the flag, which is safe only where such lines stay whole.
+// Each flag holds the message's number and a hash of its call's signature and number. A message
 // of another call therefore never looks ready: the receiver stalls, and the notes tell why.
 package fifo
 
@@ -25,21 +26,22 @@ type Protocol uint8
 const (
 	LL Protocol = iota
 	Simple
+	LL128
 	Protocols
 )
 
-func (p Protocol) String() string { return [...]string{"LL", "Simple"}[p] }
+func (p Protocol) String() string { return [...]string{"LL", "Simple", "LL128"}[p] }
+
+// RowBytes is the unit of a slot's size: what a warp moves at once.
+const RowBytes = 512
 
 // Payload is the data that fits in a slot of a size.
 func (p Protocol) Payload(slotBytes int) int {
-	if p == LL {
-		return slotBytes / 2
-	}
-	return slotBytes
+	return slotBytes / RowBytes * [...]int{LL: 256, Simple: 512, LL128: 480}[p]
 }
 
 // WireFactor is the bytes that a link carries for each byte of data.
-func (p Protocol) WireFactor() float64 { return 1024 / float64(p.Payload(1024)) }
+func (p Protocol) WireFactor() float64 { return RowBytes / float64(p.Payload(RowBytes)) }
 
 // Depth is the number of slots in a FIFO.
 func (p Protocol) Depth() int {
@@ -53,18 +55,26 @@ func (p Protocol) Depth() int {
 // them alike with respect to collectives.
 type Class uint8
 
-// The first class of each kind of traffic, and the number of classes.
 const (
+	// Collective is the first class of collectives, which have one for each protocol.
 	Collective Class = 0
-	Exchange         = Collective + Class(Protocols)
-	Classes          = Exchange + Class(Protocols)
+	// Exchange is the first class of sends, which have LL and Simple.
+	Exchange = Collective + Class(Protocols)
+	// Summed and Spread are Simple classes whose slots lie in multicast memory, not in the inbox. All
+	// ranks' Summed messages to one rank share an address, and so do one rank's Spread messages to all.
+	Summed = Exchange + 2
+	Spread = Summed + 1
+	// Classes is their number.
+	Classes = Spread + 1
 )
 
 // With returns the class of this traffic for a protocol.
 func (c Class) With(p Protocol) Class { return c + Class(p) }
 
 // Protocol returns the class's protocol.
-func (c Class) Protocol() Protocol { return Protocol(c) % Protocols }
+func (c Class) Protocol() Protocol {
+	return [Classes]Protocol{LL, Simple, LL128, LL, Simple, Simple, Simple}[c]
+}
 
 // Sizes of the rings.
 const (
@@ -102,14 +112,16 @@ type Header struct {
 	// Consumed counts the messages of the inbox's owner that the peer has read.
 	Consumed [Classes]atomic.Uint64
 	Ready    [Classes][SimpleDepth]Ready
+	_        uint64
 	// Calls and Sends hold the peer's latest collectives, and its latest sends to the owner, by
 	// number. Only the first lane's are used.
 	Calls, Sends [NoteDepth]status.Note
 }
 
+// HeaderBytes is the room for a Header.
 const (
-	headerBytes = 2048
-	_           = uint(headerBytes - unsafe.Sizeof(Header{}))
+	HeaderBytes = 2048
+	_           = uint(HeaderBytes - unsafe.Sizeof(Header{}))
 )
 
 // Flag returns the flag of a Simple message of the call with this hash and number.
@@ -120,7 +132,7 @@ func Flag(message, hash, call uint32) uint64 {
 // Geometry gives the size of an inbox. It is the same throughout a communicator.
 type Geometry struct {
 	Lanes int
-	// SlotBytes is a multiple of 512 for each class, and 0 for one that is not used.
+	// SlotBytes is a multiple of RowBytes for each class, and 0 for one that is not used.
 	SlotBytes [Classes]int
 	// BurstSlotBytes sizes the LL slots of bursts, which come last and need no credits. It may be 0.
 	BurstSlotBytes int
@@ -128,9 +140,18 @@ type Geometry struct {
 
 // Offset is where a class's slots start within a lane. Those of bursts are at Offset(Classes).
 func (g Geometry) Offset(class Class) int {
-	offset := headerBytes
-	for earlier := range class {
+	offset := HeaderBytes
+	for earlier := range min(class, Summed) {
 		offset += earlier.Protocol().Depth() * g.SlotBytes[earlier]
+	}
+	return offset
+}
+
+// MulticastOffset is where a class's slots start in multicast memory: by lane, then by the rank that
+// sums or spreads them. MulticastOffset(Classes, ranks) is the size of that memory.
+func (g Geometry) MulticastOffset(class Class, ranks int) (offset int) {
+	for earlier := Summed; earlier < class; earlier++ {
+		offset += g.Lanes * ranks * SimpleDepth * g.SlotBytes[earlier]
 	}
 	return offset
 }

@@ -1,17 +1,15 @@
 // Package memlink links the ranks of one machine through memory that both ends can reach: a GPU's,
-// or the host's. Each link proves itself before use, and falls back to the host if it cannot.
+// or the host's. Each link proves itself before use.
 package memlink
 
 import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 
 	"tutti/core/bootstrap"
-	"tutti/core/fault"
 	"tutti/device"
 	"tutti/transport/fifo"
 )
@@ -19,7 +17,7 @@ import (
 // Route says where the inbox for one sender and receiver lies.
 type Route struct {
 	Place device.Place
-	// Home is the rank that allocates it: the receiver, or a GPU between the two.
+	// Home is the rank that allocates it: one of the two, or a GPU between them.
 	Home int
 	// Pulls is fifo.Link's. It is the same in both directions.
 	Pulls bool
@@ -30,10 +28,8 @@ type Options struct {
 	Mesh     *bootstrap.Mesh
 	Device   device.Device
 	Geometry fifo.Geometry
-	// Routes is indexed by sender, then receiver. Connect changes those that fall back.
+	// Routes is indexed by sender, then receiver.
 	Routes [][]Route
-	// AllowHost lets a route through a GPU fall back to the host.
-	AllowHost bool
 }
 
 // Links is one rank's links.
@@ -50,30 +46,44 @@ func (l *Links) Close() {
 	}
 }
 
+// Failure is a link that one of its ends cannot use.
+type Failure struct {
+	Rank, Peer int
+	Cause      string
+	// IsSilent is set if the driver allowed the access, and the data was lost.
+	IsSilent bool
+}
+
 type pair struct{ from, to int }
 
 type connector struct {
 	Options
 	Links
 	me int
-	// trouble says, by peer, why this rank cannot use the link.
-	trouble []string
+	// failures holds this rank's, by peer.
+	failures map[int]Failure
 }
 
-// Connect is called by all ranks together.
-func Connect(ctx context.Context, options Options) (*Links, error) {
-	c := &connector{Options: options, me: options.Mesh.Rank()}
+// Connect is called by all ranks together. If links through GPUs fail, all get those and no links.
+func Connect(ctx context.Context, options Options) (*Links, []Failure, error) {
+	c := &connector{Options: options, me: options.Mesh.Rank(), failures: map[int]Failure{}}
 	c.To = make([]fifo.Link, len(c.Routes))
-	for _, place := range []device.Place{device.OnDevice, device.OnHost} {
-		if err := c.connect(ctx, place); err != nil {
-			c.Close()
-			return nil, err
-		}
-	}
 	for peer := range c.To {
 		c.To[peer].Pulls = c.Routes[c.me][peer].Pulls
 	}
-	return &c.Links, nil
+	var failures []Failure
+	err := c.connect(ctx, device.OnDevice)
+	if err == nil {
+		failures, err = c.probe(ctx)
+	}
+	if err == nil && len(failures) == 0 {
+		err = c.connect(ctx, device.OnHost)
+	}
+	if err != nil || len(failures) > 0 {
+		c.Close()
+		return nil, failures, err
+	}
+	return &c.Links, nil, nil
 }
 
 // connect sets up the routes through one place. Each home allocates one arena for all its inboxes.
@@ -86,10 +96,6 @@ func (c *connector) connect(ctx context.Context, place device.Place) error {
 			}
 		}
 	}
-	if len(slices.Concat(arenas...)) == 0 {
-		return nil
-	}
-	c.trouble = make([]string, len(c.Routes))
 	if err := c.offer(place, arenas[c.me]); err != nil {
 		return err
 	}
@@ -101,14 +107,11 @@ func (c *connector) connect(ctx context.Context, place device.Place) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(c.attach(place, file, inboxes), file.Close()); err != nil {
+		if err := errors.Join(c.attach(place, file, inboxes, false), file.Close()); err != nil {
 			return err
 		}
 	}
-	if err := c.probe(ctx, place); err != nil {
-		return err
-	}
-	return c.settle(ctx, place)
+	return nil
 }
 
 func involving(rank int) func(pair) bool {
@@ -139,11 +142,11 @@ func (c *connector) offer(place device.Place, inboxes []pair) error {
 			}
 		}
 	}
-	return c.attach(place, file, inboxes)
+	return c.attach(place, file, inboxes, true)
 }
 
 // attach maps the part of an arena that holds this rank's inboxes and outboxes.
-func (c *connector) attach(place device.Place, file *os.File, inboxes []pair) error {
+func (c *connector) attach(place device.Place, file *os.File, inboxes []pair, isOwn bool) error {
 	var mine []int
 	for i, inbox := range inboxes {
 		if involving(c.me)(inbox) {
@@ -157,14 +160,14 @@ func (c *connector) attach(place device.Place, file *os.File, inboxes []pair) er
 	mapping, err := c.Device.Map(place, file, len(inboxes)*c.stride(), first*c.stride(), (last+1-first)*c.stride())
 	if err == nil {
 		c.mappings = append(c.mappings, mapping)
-	} else if place == device.OnHost {
+	} else if place == device.OnHost || isOwn {
 		return err
 	}
 	for _, i := range mine {
 		peer, address := inboxes[i].other(c.me), mapping.Address+uintptr((i-first)*c.stride())
 		switch {
 		case err != nil:
-			c.trouble[peer] = err.Error()
+			c.failures[peer] = Failure{c.me, peer, err.Error(), false}
 		case inboxes[i].to == c.me:
 			c.To[peer].Inbox = address
 		default:
@@ -176,57 +179,35 @@ func (c *connector) attach(place device.Place, file *os.File, inboxes []pair) er
 
 // probe writes a word to each outbox and looks for the peer's in each inbox. Some machines offer
 // peer access and then drop the writes. The word lies in a Simple slot, where stale data is harmless.
-func (c *connector) probe(ctx context.Context, place device.Place) error {
-	if place == device.OnHost {
-		return nil
-	}
+func (c *connector) probe(ctx context.Context) ([]Failure, error) {
 	offset := uintptr(c.Geometry.Offset(fifo.Collective.With(fifo.Simple)))
 	word := func(from, to int) []byte { return binary.BigEndian.AppendUint32([]byte("Test"), uint32(from<<16|to)) }
-	onEachLink := func(test func(peer int) error) {
+	// onEachLink returns every rank's failures, once all have tested their links.
+	onEachLink := func(test func(peer int) (isLost bool, err error)) ([]Failure, error) {
+		var mine []Failure
 		for peer, route := range c.Routes[c.me] {
-			if peer != c.me && route.Place == place && c.trouble[peer] == "" {
-				if err := test(peer); err != nil {
-					c.trouble[peer] = err.Error()
-				}
-			}
-		}
-	}
-	onEachLink(func(peer int) error { return c.Device.Write(c.To[peer].Outbox+offset, word(c.me, peer)) })
-	if _, err := bootstrap.AllGather(ctx, c.Mesh, struct{}{}); err != nil {
-		return err
-	}
-	onEachLink(func(peer int) error {
-		got := make([]byte, 8)
-		if err := c.Device.Read(got, c.To[peer].Inbox+offset); err != nil || slices.Equal(got, word(peer, c.me)) {
-			return err
-		}
-		return errors.New("a test write did not arrive")
-	})
-	return nil
-}
-
-// settle moves to the host every pair with which either end had trouble.
-func (c *connector) settle(ctx context.Context, place device.Place) error {
-	troubles, err := bootstrap.AllGather(ctx, c.Mesh, c.trouble)
-	if err != nil {
-		return err
-	}
-	pairs, example := 0, ""
-	for rank, byPeer := range troubles {
-		for peer, trouble := range byPeer {
-			if trouble == "" || c.Routes[rank][peer].Place != place {
+			if failure, hasFailed := c.failures[peer]; hasFailed {
+				mine = append(mine, failure)
+			} else if peer == c.me || route.Place != device.OnDevice {
 				continue
+			} else if isLost, err := test(peer); err != nil {
+				mine = append(mine, Failure{c.me, peer, err.Error(), false})
+			} else if isLost {
+				mine = append(mine, Failure{c.me, peer, "a test write did not arrive", true})
 			}
-			pairs, example = pairs+1, fmt.Sprintf("ranks %d and %d: %s", rank, peer, trouble)
-			c.Routes[rank][peer] = Route{Place: device.OnHost, Home: peer}
-			c.Routes[peer][rank] = Route{Place: device.OnHost, Home: rank}
 		}
+		all, err := bootstrap.AllGather(ctx, c.Mesh, mine)
+		return slices.Concat(all...), err
 	}
-	if pairs > 0 && !c.AllowHost {
-		return fault.InvalidUsage.Errorf("peer access failed between %s, and NCCL_SHM_DISABLE forbids host memory", example)
+	failures, err := onEachLink(func(peer int) (bool, error) {
+		return false, c.Device.Write(c.To[peer].Outbox+offset, word(c.me, peer))
+	})
+	if err != nil || len(failures) > 0 {
+		return failures, err
 	}
-	if pairs > 0 && c.me == 0 {
-		c.Mesh.Patience().Log.Alert("peer access failed for %d pairs of ranks, which use host memory instead; for %s", pairs, example)
-	}
-	return nil
+	return onEachLink(func(peer int) (bool, error) {
+		got := make([]byte, 8)
+		err := c.Device.Read(got, c.To[peer].Inbox+offset)
+		return !slices.Equal(got, word(peer, c.me)), err
+	})
 }

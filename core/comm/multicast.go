@@ -1,0 +1,97 @@
+package comm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"tutti/core/bootstrap"
+	"tutti/core/coll"
+	"tutti/core/config"
+	"tutti/core/diag"
+	"tutti/device"
+	"tutti/enqueue"
+	"tutti/graph/choice"
+	"tutti/transport/fifo"
+	"tutti/transport/memlink"
+)
+
+// shareMulticast gives the ranks multicast memory, if the machine and the settings allow it.
+func (s *creation) shareMulticast() error {
+	isWanted := slices.ContainsFunc(s.terms.Algorithms[:], func(allowed config.Set) bool { return allowed.Has(int(choice.NVLS)) })
+	if !isWanted || !s.terms.canMulticast || s.geometry.SlotBytes[fifo.Summed] == 0 {
+		return nil
+	}
+	var refusal string
+	var err error
+	s.made.multicast, refusal, err = memlink.ShareMulticast(s.ctx, s.made.mesh, s.device.(device.Multicaster), s.geometry.MulticastOffset(fifo.Classes, s.ranks))
+	s.noMulticast(refusal)
+	return err
+}
+
+func (s *creation) noMulticast(cause string) {
+	if cause != "" && s.rank == 0 {
+		s.log.Alert("NVLS is off, since multicast does not work here: %s", cause)
+	}
+}
+
+// proveMulticast lets plans use multicast memory only after a sum through it was right on all ranks.
+// The flags travel over the proven links, so a broken switch gives a wrong sum and no hang.
+func (s *creation) proveMulticast() error {
+	if s.made.multicast == nil {
+		return nil
+	}
+	isRight, err := s.testMulticast()
+	if err != nil {
+		return err
+	}
+	verdicts, err := bootstrap.AllGather(s.ctx, s.made.mesh, isRight)
+	if s.machine.CanMulticast = !slices.Contains(verdicts, false); s.machine.CanMulticast {
+		s.log.Info(diag.Init, "NVLS has passed its test")
+	} else {
+		s.noMulticast("a test sum was wrong")
+	}
+	return err
+}
+
+// testMulticast sums bfloat16 values whose result also shows that the switch rounds only once.
+func (s *creation) testMulticast() (isRight bool, err error) {
+	const one, twoHundredFiftySix = 0x3f80, 0x4380
+	count := 256 * s.ranks
+	var mine, want []byte
+	for i := range count {
+		// Above 256 only even numbers exist. Two ranks hold 1, one holds 256, and the rest 0.
+		value := [coll.MaxRanks]uint16{twoHundredFiftySix, one, one}[(i+s.rank)%s.ranks]
+		mine, want = binary.LittleEndian.AppendUint16(mine, value), binary.LittleEndian.AppendUint16(want, twoHundredFiftySix+1)
+	}
+	buffer, err := s.device.Allocate(uint64(len(mine)))
+	if err != nil {
+		return false, err
+	}
+	stream, destroy, err := s.device.(device.Multicaster).NewStream()
+	if err == nil {
+		defer destroy()
+	}
+	defer func() {
+		waitUntil(s.made.executor.IsIdle)
+		buffer.Unmap()
+	}()
+
+	forced, limits := *s.machine, choice.Limits{}
+	forced.CanMulticast, limits.Algorithms[coll.AllReduce] = true, 1<<choice.NVLS
+	queue := s.newQueue(choice.New(&forced, s.geometry, limits))
+	if err = cmp.Or(err, s.device.Write(buffer.Address, mine)); err == nil {
+		err = queue.Run(&enqueue.Call{
+			Kind: coll.AllReduce, Send: buffer.Address, Recv: buffer.Address, Count: uint64(count), Type: int32(coll.Bfloat16), Stream: stream,
+		})
+	}
+	if err = errors.Join(err, s.made.complete(s.ctx)); err != nil {
+		s.made.monitor.Stop(cmp.Or(context.Cause(s.ctx), err))
+		return false, err
+	}
+	err = s.device.Read(mine, buffer.Address)
+	return bytes.Equal(mine, want), err
+}

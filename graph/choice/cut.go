@@ -1,0 +1,44 @@
+package choice
+
+import "tutti/transport/fifo"
+
+// Cut is how a call's chunks are cut into slices and dealt to lanes.
+type Cut struct {
+	ChunkBytes uint64
+	SliceBytes int
+	// Lanes all get at least one slice, and none gets more than Ticks.
+	Lanes int
+	Ticks uint64
+}
+
+func ceilDiv(a, b uint64) uint64 { return (a + b - 1) / b }
+
+func roundUp(a, multiple uint64) uint64 { return ceilDiv(a, multiple) * multiple }
+
+// cutUp spreads a chunk evenly, in whole rows, over the lanes that it pays to use. An empty one gets
+// an empty slice.
+func cutUp(chunkBytes uint64, protocol fifo.Protocol, maxLanes, minSlice, slotBytes int) Cut {
+	bytes := max(chunkBytes, 1)
+	lanes := min(ceilDiv(bytes, uint64(minSlice)), uint64(maxLanes))
+	ticks := ceilDiv(bytes, lanes*uint64(protocol.Payload(slotBytes)))
+	slice := roundUp(ceilDiv(bytes, lanes*ticks), uint64(protocol.Payload(fifo.RowBytes)))
+	count := ceilDiv(bytes, slice)
+	lanes = min(lanes, count)
+	return Cut{chunkBytes, int(slice), int(lanes), ceilDiv(count, lanes)}
+}
+
+// share is the most bytes of a chunk that go to one of a number of plans.
+func (c Cut) share(plan, plans int) float64 {
+	lanes := (c.Lanes - plan + plans - 1) / plans
+	return float64(min(uint64(lanes*c.SliceBytes)*c.Ticks, c.ChunkBytes))
+}
+
+// cachedSlotBytes shortens slots so that the given number of FIFOs, on all lanes, stays in the cache.
+func (c *Chooser) cachedSlotBytes(class fifo.Class, fifos int) int {
+	slotBytes := c.geometry.SlotBytes[class]
+	if cache := c.machine.Profile.CacheBytes; cache > 0 {
+		fits := cache / (fifos * c.geometry.Lanes * class.Protocol().Depth())
+		slotBytes = min(slotBytes, max(fits&^(unitBytes/2-1), unitBytes))
+	}
+	return slotBytes
+}
