@@ -5,7 +5,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 
 	"tutti/client/nccl"
@@ -19,7 +18,6 @@ type generator struct {
 	shared   *rand.Rand // every rank draws the same from it
 	own      *rand.Rand
 	maxBytes int
-	anyOrder bool
 }
 
 func newGenerator(c *comm, stream uint64) *generator {
@@ -64,7 +62,7 @@ func (g *generator) datatype() coll.Type { return coll.Type(g.shared.IntN(int(co
 func (g *generator) collectiveOf(kind coll.Kind, datatype coll.Type, op coll.Op, maxBytes int) *task {
 	inputs, outputs := kind.Extent(g.size, true)
 	spec := g.plain(kind, datatype, g.count(maxBytes/datatype.Size()/max(inputs, outputs)))
-	spec.Root, spec.AnyOrder = g.shared.IntN(g.size), g.anyOrder
+	spec.Root = g.shared.IntN(g.size)
 	if kind.Reduces() {
 		spec.Op = op
 	}
@@ -169,7 +167,7 @@ func (g *generator) sweep(kinds ...coll.Kind) {
 		for op := range coll.Ops {
 			kind := kinds[g.shared.IntN(len(kinds))]
 			spec := g.plain(kind, datatype, 1100+g.count(g.maxBytes/16/datatype.Size()/g.size))
-			spec.Op, spec.Root, spec.AnyOrder = op, g.shared.IntN(g.size), g.anyOrder
+			spec.Op, spec.Root = op, g.shared.IntN(g.size)
 			g.play(false, []*task{g.prepare(g.place(spec))})
 		}
 	}
@@ -195,7 +193,7 @@ func TestRandomCallsWithTwoRanksAProcess(t *testing.T) {
 
 func TestEveryTypeAndOperator(t *testing.T) {
 	sizes := []int{1, 3, 2, 7}[:scaled(4, 2)]
-	setup{ranks: slices.Max(sizes)}.run(t, func(r *rank) {
+	setup{ranks: slices.Max(sizes), env: bitForBit()}.run(t, func(r *rank) {
 		r.eachSize(sizes, func(c *comm) {
 			g := newGenerator(c, 2)
 			for _, kind := range reducingKinds[:scaled(3, 1)] {
@@ -203,33 +201,6 @@ func TestEveryTypeAndOperator(t *testing.T) {
 			}
 		})
 	})
-}
-
-func TestRandomCallsUnderSettings(t *testing.T) {
-	t.Parallel()
-	settings := []string{
-		"NCCL_PROTO=LL", "NCCL_PROTO=Simple", "NCCL_ALGO=OneShot", "NCCL_ALGO=TwoShot",
-		"NCCL_ALGO=Ring", "NCCL_ALGO=Ring NCCL_PROTO=LL", "NCCL_MAX_CTAS=1", "NCCL_MAX_CTAS=3", "NCCL_P2P_DISABLE=1",
-	}
-	sizes := []int{3, 2, 5}[:scaled(3, 1)]
-	for i, setting := range settings {
-		t.Run(setting, func(t *testing.T) {
-			s := setup{ranks: slices.Max(sizes), env: strings.Fields(setting)}
-			if setting == "NCCL_P2P_DISABLE=1" {
-				s.layout = pairs // pinned memory is shared both within and between processes
-			}
-			s.run(t, func(r *rank) {
-				r.eachSize(sizes, func(c *comm) {
-					g := newGenerator(c, uint64(3+i))
-					g.anyOrder = strings.Contains(setting, "Ring")
-					g.rounds(scaled(50, 10))
-					if c.size == 3 && !testing.Short() {
-						g.sweep(reducingKinds...)
-					}
-				})
-			})
-		})
-	}
 }
 
 func TestHundredsOfCallsInOneGroup(t *testing.T) {

@@ -125,7 +125,7 @@ func (c *comm) reduceValues(datatype coll.Type, op coll.Op, input, want []uint64
 func TestSmallFloatsAreSummedInFloat32(t *testing.T) {
 	const bf16One, bf16Of256, bf16Of264 = 0x3f80, 0x4380, 0x4384
 	const fp16Largest, fp16Smallest = 0x7bff, 0x0001
-	setup{ranks: 10}.run(t, func(r *rank) {
+	setup{ranks: 10, env: bitForBit()}.run(t, func(r *rank) {
 		r.eachSize([]int{8}, func(c *comm) {
 			input := slices.Repeat([]uint64{bf16One}, 8)
 			input[c.rank] = bf16Of256

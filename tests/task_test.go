@@ -44,7 +44,7 @@ func (t *task) String() string {
 // plain describes a call with a fresh seed. All ranks must ask for their calls in the same order.
 func (c *comm) plain(kind coll.Kind, datatype coll.Type, count int) call {
 	c.calls++
-	return call{Call: oracle.Call{Kind: kind, Type: datatype, Count: count, Ranks: c.size, Seed: c.calls}}
+	return call{Call: oracle.Call{Kind: kind, Type: datatype, Count: count, Ranks: c.size, Seed: c.calls, AnyOrder: !isInRankOrder()}}
 }
 
 // floats prepares a float32 call: a sum if it reduces, with root 0 if it has one.
