@@ -51,18 +51,38 @@ func TestWaitTakesTheRecordAtTheTimeOfTheCall(t *testing.T) {
 	d.Do("cuStreamSynchronize", second)
 }
 
+// holdLegacyStream queues a write on the legacy stream behind a blocking stream that is held. It is no memset: on the
+// real driver, a memset of pinned memory on the legacy stream blocks the host.
+func holdLegacyStream(d cu.Driver, word cu.Word) (release func()) {
+	d.Helper()
+	blocking := d.Get("cuStreamCreate", 0)
+	release = hold(d, blocking)
+	d.Do("cuStreamWriteValue32", 0, word, 1, 0)
+	d.Expect(cu.NotReady, "cuStreamQuery", blocking)
+	return release
+}
+
 func TestLegacyStreamWaitsForBlockingStreams(t *testing.T) {
 	d := cu.Start(t)
-	blocking, nonBlocking, late, early := d.Get("cuStreamCreate", 0), d.Stream(), d.Word(), d.Word()
-	release := hold(d, blocking)
-	set(d, 0, late, 1)
-	set(d, nonBlocking, early, 1)
-	d.Do("cuStreamSynchronize", nonBlocking)
+	word := d.Word()
+	release := holdLegacyStream(d, word)
 	settle()
+	cu.Equal(t, "the legacy stream's word", word.Host().Load(), 0)
+	release()
+	d.Do("cuStreamSynchronize", 0)
+	cu.Equal(t, "the legacy stream's word", word.Host().Load(), 1)
+}
+
+func TestNonBlockingStreamPassesTheLegacyStream(t *testing.T) {
+	d := cu.Start(t)
+	nonBlocking, late, early := d.Stream(), d.Word(), d.Word()
+	release := holdLegacyStream(d, late)
+	d.Do("cuStreamWriteValue32", nonBlocking, early, 1, 0)
+	d.Do("cuStreamSynchronize", nonBlocking)
+	cu.Equal(t, "the non-blocking stream's word", early.Host().Load(), 1)
 	cu.Equal(t, "the legacy stream's word", late.Host().Load(), 0)
 	release()
 	d.Do("cuStreamSynchronize", 0)
-	cu.Equal(t, "the legacy stream's word", late.Host().Load(), 1)
 }
 
 func TestHostFunctionHoldsItsStream(t *testing.T) {
