@@ -60,7 +60,7 @@ func expectWarning(t *testing.T, s *Settings, parts ...string) {
 
 func TestDefaults(t *testing.T) {
 	s := load(t)
-	if s.Device != "" || s.Timeout != 0 || s.Invariant || s.Blocking.IsSet || s.CheckPointers || !s.GraphMixing ||
+	if s.Device != "" || s.Timeout != 0 || s.Invariant || s.Blocking.IsSet || s.CheckPointers || !s.GraphMixing || !s.NVLS ||
 		s.MinBlocks != 0 || s.MaxBlocks != 0 || s.DisableP2P || s.DisableSHM || s.StreamQueues != 8 ||
 		s.Algorithms != everything() || s.Protocols != everything() ||
 		s.Log.Level != diag.Silent || s.Log.Subsystems != diag.Init|diag.Env {
@@ -103,6 +103,19 @@ var effects = map[string]func(s *Settings){
 	"NCCL_MAX_CTAS=0x10":             func(s *Settings) { s.MaxBlocks = 16 },
 	"NCCL_P2P_DISABLE=1":             func(s *Settings) { s.DisableP2P = true },
 	"NCCL_SHM_DISABLE=1":             func(s *Settings) { s.DisableSHM = true },
+	"NCCL_NVB_DISABLE=1":             func(s *Settings) { s.DisableNVB = true },
+	"NCCL_NVLS_ENABLE=0":             func(s *Settings) { s.NVLS = false },
+	"NCCL_NVLS_ENABLE=2":             func(s *Settings) { s.NVLS = true },
+	"NCCL_P2P_LEVEL=NVL":             func(s *Settings) { s.Topology.P2PLevel = "NVL" },
+	"NCCL_NET_GDR_LEVEL=PHB":         func(s *Settings) { s.Topology.GDRLevel = "PHB" },
+	"NCCL_IGNORE_CPU_AFFINITY=1":     func(s *Settings) { s.Topology.IgnoreAffinity = true },
+	"NCCL_TOPO_FILE=a.xml":           func(s *Settings) { s.Topology.File = "a.xml" },
+	"NCCL_TOPO_DUMP_FILE=b.xml":      func(s *Settings) { s.Topology.DumpFile = "b.xml" },
+	"NCCL_TOPO_DUMP_FILE_RANK=0":     func(*Settings) {},
+	"NCCL_TOPO_DUMP_FILE_RANK=3":     func(s *Settings) { s.Topology.DumpRank = 3 },
+	"NCCL_GRAPH_FILE=c.xml":          func(s *Settings) { s.Topology.GraphFile = "c.xml" },
+	"NCCL_GRAPH_DUMP_FILE=d.xml":     func(s *Settings) { s.Topology.GraphDumpFile = "d.xml" },
+	"TUTTI_SYSFS=/host/sys":          func(s *Settings) { s.Topology.Sysfs = "/host/sys" },
 	"CUDA_DEVICE_MAX_CONNECTIONS=32": func(s *Settings) { s.StreamQueues = 32 },
 }
 
@@ -137,7 +150,7 @@ func TestUnreadableValueWarnsAndKeepsTheDefault(t *testing.T) {
 		"NCCL_DEBUG=LOUD", "NCCL_DEBUG_SUBSYS=COLL,NOISE", "NCCL_DEBUG_SUBSYS=^NOISE", "NCCL_COMM_BLOCKING=maybe",
 		"NCCL_CHECK_POINTERS=1.0", "NCCL_GRAPH_MIXING_SUPPORT=no", "NCCL_MIN_CTAS=-1", "NCCL_MIN_NCHANNELS=two",
 		"NCCL_MAX_CTAS=0", "NCCL_MAX_NCHANNELS=99999999999", "NCCL_P2P_DISABLE=on", "NCCL_SHM_DISABLE=1,",
-		"CUDA_DEVICE_MAX_CONNECTIONS=0",
+		"CUDA_DEVICE_MAX_CONNECTIONS=0", "NCCL_NVLS_ENABLE=off", "NCCL_TOPO_DUMP_FILE_RANK=-1",
 	} {
 		name, value, _ := strings.Cut(variable, "=")
 		s := load(t, variable)
