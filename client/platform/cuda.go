@@ -197,6 +197,10 @@ func (*GPU) Capture(stream Stream, mode CaptureMode, record func() error, ended 
 	}
 	ended()
 	graph, err := cuOut[Graph]("cuGraphInstantiateWithFlags", template, 0)
+	if err == nil {
+		// Left to the first launch, the upload can wait for the kernel of a rank on another thread.
+		err = errors.Join(cu("cuGraphUpload", uintptr(graph), stream), cu("cuStreamSynchronize", stream))
+	}
 	return graph, errors.Join(recordErr, err, cu("cuGraphDestroy", template))
 }
 

@@ -57,6 +57,8 @@ TUTTI_OUTLINE Pack<2> foldAny(Inputs<Fan> inputs) {
                      [&](auto element) { return inputs.template foldAs<decltype(element), false>(); });
 }
 
+TUTTI_INLINE u32 rootOf(const Call& call) { return call.what & 0xfffff; }
+
 // Makes a Burst take its stages from the call, and allow ragged buffers.
 constexpr u32 AnyBurst = 0;
 
@@ -82,6 +84,12 @@ struct Burst {
 
   TUTTI_INLINE bool does(Stage stage) const { return ((Stages == AnyBurst ? call.burst : Stages) & stage) != 0; }
 
+  TUTTI_INLINE bool gives(u32 rank) const { return !does(FromRoot) || rank == rootOf(call); }
+  TUTTI_INLINE bool takes(u32 rank) const { return !does(ToRoot) || rank == rootOf(call); }
+
+  // Where no data flows, the first line still does, so that every rank hears from every peer.
+  TUTTI_INLINE bool hasLine(u32 from, u32 to) const { return (gives(from) && takes(to)) || at == 0; }
+
   TUTTI_INLINE u32 inChunk() const { return port::block() * call.sliceBytes + at; }
   TUTTI_INLINE u32 offset(u32 chunk) const { return chunk * static_cast<u32>(call.chunkBytes) + inChunk(); }
 
@@ -95,14 +103,16 @@ struct Burst {
 
   TUTTI_INLINE Pack<2> load(u32 chunk) const {
     Pack<2> pack{};
-    if (isPastEnd(chunk)) return pack;
+    if (isPastEnd(chunk) || !gives(comm.rank)) return pack;
     if (isRagged(chunk)) return loadBytes(call.input + offset(chunk), left(chunk));
     port::loadOnce(pack, call.input + offset(chunk));
     return pack;
   }
 
-  TUTTI_INLINE void store(u32 chunk, Pack<2> pack) const {
-    if (isPastEnd(chunk)) return;
+  // Stores what has come from a rank, or with this one's number what it has worked out.
+  TUTTI_INLINE void store(u32 rank, Pack<2> pack) const {
+    u32 chunk = does(Gathers) && !does(FromRoot) ? rank : 0;
+    if (isPastEnd(chunk) || !gives(rank) || !takes(comm.rank)) return;
     if (isRagged(chunk)) return storeBytes(call.output + offset(chunk), pack, left(chunk));
     port::storeOnce(call.output + offset(chunk), pack);
   }
@@ -118,6 +128,7 @@ struct Burst {
   }
 
   TUTTI_INLINE void send(u32 peer, Round round, Pack<2> pack) const {
+    if (!hasLine(comm.rank, peer)) return;
     Port to = line(boxes.outbox(peer), round);
     port::storeRelaxed(reinterpret_cast<Pair*>(to.slot), lineOf(pack, to));
   }
@@ -126,16 +137,19 @@ struct Burst {
     Pair lines[Fan]{};
     TUTTI_ROLLED
     for (u32 polls = 1;; polls++) {
-      eachPeer([&](u32 peer) { lines[peer] = loadLine(line(boxes.inbox(peer), round)); });
+      eachPeer([&](u32 peer) {
+        if (hasLine(peer, comm.rank)) lines[peer] = loadLine(line(boxes.inbox(peer), round));
+      });
       bool hasArrived = true;
-      eachPeer([&](u32 peer) { hasArrived &= carriesFlags(lines[peer], line(nullptr, round)); });
+      eachPeer(
+          [&](u32 peer) { hasArrived &= !hasLine(peer, comm.rank) | carriesFlags(lines[peer], line(nullptr, round)); });
       if (hasArrived) break;
       port::pause();
       if (polls % EagerPolls != 0) continue;
       TUTTI_ROLLED
       for (u32 peer = 0; peer < comm.ranks; peer++) {
-        if (peer != comm.rank && !awaitLine(comm.state, boxes.inbox(peer), peer, line(boxes.inbox(peer), round)))
-          return false;
+        if (peer == comm.rank || !hasLine(peer, comm.rank)) continue;
+        if (!awaitLine(comm.state, boxes.inbox(peer), peer, line(boxes.inbox(peer), round))) return false;
       }
       TUTTI_UNROLL
       for (Pair& stale : lines) stale = {};
@@ -158,12 +172,14 @@ struct Burst {
         [&] { return foldAny(inputs); });
   }
 
-  // The thread of the slice's last line clears the rest of the slots, when that is due.
+  // The first thread clears what a round leaves of its slots, when that is due.
   TUTTI_INLINE void wipeRest(Round round) const {
-    if (!isWipeDue(round.number, BurstDepth) || (at + 8 < call.sliceBytes && inChunk() + 8 < call.chunkBytes)) return;
+    if (!isWipeDue(round.number, BurstDepth) || at != 0) return;
+    u32 inSlice = call.chunkBytes - inChunk() < call.sliceBytes ? call.chunkBytes - inChunk() : call.sliceBytes;
     TUTTI_ROLLED
     for (u32 peer = 0; peer < comm.ranks; peer++) {
-      if (peer != comm.rank) wipe(line(boxes.outbox(peer), round).slot + 16, comm.burst.slotBytes - 2 * at - 16);
+      u32 used = gives(comm.rank) && takes(peer) ? (inSlice + 7) / 8 * 16 : 16;
+      if (peer != comm.rank) wipe(line(boxes.outbox(peer), round).slot + used, comm.burst.slotBytes - used);
     }
   }
 
@@ -192,7 +208,7 @@ struct Burst {
         wipeRest(round);
       }
     }
-    store(does(Gathers) ? comm.rank : 0, own);
+    store(comm.rank, own);
     if (!does(Gathers)) return true;
     if (!receive(packs, round)) return false;
     eachPeer([&](u32 peer) { store(peer, packs[peer]); });

@@ -105,14 +105,21 @@ TUTTI_INLINE void runStages(const BurstLaunch& launch) {
   finish(launch.comm, afterBurst(counts, launch.call), isDone);
 }
 
+// Runs the code for the launch's stages, which are among those listed.
+template <int Fan, u32 First, u32... Rest>
+TUTTI_INLINE void runOneOf(const BurstLaunch& launch) {
+  if constexpr (sizeof...(Rest) > 0) {
+    if (launch.call.burst != First) return runOneOf<Fan, Rest...>(launch);
+  }
+  runStages<Fan, First>(launch);
+}
+
 template <int Fan>
 TUTTI_INLINE void runBurst(const BurstLaunch& launch) {
-  u32 stages = launch.call.burst;
-  if (stages == (Spreads | Reduces)) return runStages < Fan, Spreads | Reduces > (launch);
-  if (stages == (Scatters | Reduces | Gathers)) return runStages < Fan, Scatters | Reduces | Gathers > (launch);
-  if (stages == (Scatters | Reduces)) return runStages < Fan, Scatters | Reduces > (launch);
-  if (stages == (Spreads | Gathers)) return runStages < Fan, Spreads | Gathers > (launch);
-  runStages<Fan, Scatters | Gathers>(launch);
+  // clang-format off
+  runOneOf<Fan, Spreads | Reduces, Scatters | Reduces | Gathers, Scatters | Reduces, Spreads | Gathers, Scatters | Gathers,
+           Spreads | Gathers | FromRoot, Scatters | Gathers | FromRoot, Spreads | Reduces | ToRoot, Spreads | Gathers | ToRoot>(launch);
+  // clang-format on
 }
 
 }  // namespace tutti

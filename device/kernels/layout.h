@@ -106,7 +106,7 @@ enum Type : u8 { Int8, Uint8, Int32, Uint32, Int64, Uint64, Float16, Float32, Fl
 enum Fold : u8 { Sum, Prod, Max, Min };
 enum Scaling : u8 { Unscaled, ByFactor, ByElement, ByElementAt, Divided };
 
-enum Stage : u8 { Spreads = 1, Scatters = 2, Reduces = 4, Gathers = 8 };
+enum Stage : u8 { Spreads = 1, Scatters = 2, Reduces = 4, Gathers = 8, FromRoot = 16, ToRoot = 32 };
 
 struct alignas(16) Call {
   char* input;

@@ -11,6 +11,10 @@ var oneShotStages = map[coll.Kind]plan.Stages{
 	coll.AllReduce:     plan.Spreads | plan.Reduces,
 	coll.ReduceScatter: plan.Scatters | plan.Reduces,
 	coll.AllGather:     plan.Spreads | plan.Gathers,
+	coll.Reduce:        plan.Spreads | plan.Reduces | plan.ToRoot,
+	coll.Gather:        plan.Spreads | plan.Gathers | plan.ToRoot,
+	coll.Broadcast:     plan.Spreads | plan.Gathers | plan.FromRoot,
+	coll.Scatter:       plan.Scatters | plan.Gathers | plan.FromRoot,
 	coll.AlltoAll:      plan.Scatters | plan.Gathers,
 }
 
@@ -19,58 +23,70 @@ func OneShot(r Request) *plan.Plan {
 	if len(r.Order) == 1 {
 		return build(r, 1, 0, func(int) []plan.Step { return []plan.Step{{move(plan.In(0), plan.Out(0))}} })
 	}
-	if !r.Kind.Rooted() {
-		return r.allPairs(oneShotStages[r.Kind])
-	}
-	return build(r, 1, 1, func(me int) []plan.Step {
-		others := r.others(me)
-		switch {
-		case me != r.Root && (r.Kind == coll.Reduce || r.Kind == coll.Gather):
-			return []plan.Step{{move(plan.In(0), plan.Rank(r.Root))}}
-		case me != r.Root:
-			return []plan.Step{{move(plan.Rank(r.Root), plan.Out(0))}}
-		case r.Kind == coll.Reduce:
-			return []plan.Step{{reduce(r.inputs(me, 0), plan.Out(0))}}
-		case r.Kind == coll.Broadcast:
-			return []plan.Step{{move(plan.In(0), append(messages(others), plan.Out(0))...)}}
-		case r.Kind == coll.Gather:
-			return []plan.Step{append(gather(others), move(plan.In(0), plan.Out(me)))}
-		default:
-			return []plan.Step{append(scatter(others), move(plan.In(me), plan.Out(0)))}
-		}
-	})
+	return r.allPairs(oneShotStages[r.Kind])
 }
 
 // allPairs writes out the plan that stages describe.
 func (r Request) allPairs(stages plan.Stages) *plan.Plan {
-	reduces, gathers := stages&plan.Reduces != 0, stages&plan.Gathers != 0
 	split, hops := 1, 1
-	if reduces && gathers {
+	if stages.Has(plan.Reduces | plan.Gathers) {
 		split, hops = len(r.Order), 2
 	}
-	p := build(r, split, hops, func(me int) []plan.Step {
-		others, ownInput, ownOutput := r.others(me), 0, 0
-		first := plan.Step{move(plan.In(0), messages(others)...)}
-		if stages&plan.Scatters != 0 {
-			first, ownInput = scatter(others), me
-		}
-		if gathers {
-			ownOutput = me
-		}
-		switch own := plan.Out(ownOutput); {
-		case !gathers:
-			return r.stages(first, plan.Step{reduce(r.inputs(me, ownInput), own)})
-		case reduces:
-			return r.stages(first, plan.Step{reduce(r.inputs(me, ownInput), append(messages(others), own)...)}, gather(others))
-		case stages&plan.Scatters != 0:
-			return r.stages(first, append(plan.Step{move(plan.In(me), own)}, gather(others)...))
-		default:
-			first[0].Dst = append(first[0].Dst, own)
-			return r.stages(first, gather(others))
-		}
-	})
+	p := build(r, split, hops, func(me int) []plan.Step { return direct{r, stages, me}.steps() })
 	p.Stages = stages
 	return p
+}
+
+// direct is one rank's part in a plan of stages.
+type direct struct {
+	Request
+	plan.Stages
+	me int
+}
+
+func (d direct) gives(rank int) bool { return !d.Has(plan.FromRoot) || rank == d.Root }
+func (d direct) takes(rank int) bool { return !d.Has(plan.ToRoot) || rank == d.Root }
+
+func (d direct) input(to int) plan.Operand {
+	if d.Has(plan.Scatters) {
+		return plan.In(to)
+	}
+	return plan.In(0)
+}
+
+func (d direct) output(from int) plan.Operand {
+	if d.Has(plan.Gathers) && !d.Has(plan.FromRoot) {
+		return plan.Out(from)
+	}
+	return plan.Out(0)
+}
+
+func (d direct) steps() []plan.Step {
+	takers := slices.DeleteFunc(d.others(d.me), func(peer int) bool { return !d.gives(d.me) || !d.takes(peer) })
+	givers := slices.DeleteFunc(d.others(d.me), func(peer int) bool { return !d.gives(peer) || !d.takes(d.me) })
+	send := each(takers, func(peer int) plan.Op { return move(d.input(peer), plan.Rank(peer)) })
+	if d.Has(plan.Spreads) && len(takers) > 0 {
+		send = plan.Step{move(plan.In(0), messages(takers)...)}
+	}
+	gather := each(givers, func(peer int) plan.Op { return move(plan.Rank(peer), d.output(peer)) })
+	own := move(d.input(d.me), d.output(d.me))
+	switch {
+	case !d.gives(d.me) || !d.takes(d.me):
+	case d.Has(plan.Reduces | plan.Gathers):
+		return d.stages(send, plan.Step{reduce(d.inputs(d.me, d.me), append(messages(takers), own.Dst[0])...)}, gather)
+	case d.Has(plan.Reduces):
+		gather = plan.Step{reduce(d.inputs(d.me, own.Src[0].Index), own.Dst[0])}
+	case d.Has(plan.Spreads) && len(send) > 0:
+		send[0].Dst = append(send[0].Dst, own.Dst[0])
+	case len(gather) > 0:
+		gather = append(gather, own)
+	default:
+		send = append(send, own)
+	}
+	if len(send) == 0 || len(gather) == 0 {
+		return []plan.Step{send, gather}
+	}
+	return d.stages(send, gather)
 }
 
 // TwoShot gives each chunk to one rank, which reduces it or passes it on: two hops, and each rank
@@ -125,12 +141,4 @@ func (r Request) inputs(me, chunk int) []plan.Operand {
 	}
 	operands[me] = plan.In(chunk)
 	return operands
-}
-
-func scatter(peers []int) plan.Step {
-	return each(peers, func(peer int) plan.Op { return move(plan.In(peer), plan.Rank(peer)) })
-}
-
-func gather(peers []int) plan.Step {
-	return each(peers, func(peer int) plan.Op { return move(plan.Rank(peer), plan.Out(peer)) })
 }

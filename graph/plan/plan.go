@@ -65,7 +65,7 @@ type Op struct {
 // or at once, and then signals.
 type Step []Op
 
-// Stages describes a plan in which all ranks act alike, and each talks to every other. The kernels
+// Stages describes a plan in which data goes straight from rank to rank. The kernels
 // run a small call of such a plan from this description alone, in one burst.
 type Stages uint8
 
@@ -78,7 +78,14 @@ const (
 	Reduces
 	// Gathers stores what each peer sends in its chunk of the output. With Reduces, each sends its result.
 	Gathers
+	// FromRoot leaves out all inputs but the root's. The output is then one chunk.
+	FromRoot
+	// ToRoot leaves out all outputs but the root's.
+	ToRoot
 )
+
+// Has reports whether all of some stages are among these.
+func (s Stages) Has(some Stages) bool { return s&some == some }
 
 // Plan is one algorithm for one call, rank count and root.
 type Plan struct {

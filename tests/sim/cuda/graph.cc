@@ -116,6 +116,13 @@ ENTRY_POINT cuGraphInstantiateWithFlags(Executable** executable, Graph* graph, u
   });
 }
 
+ENTRY_POINT cuGraphUpload(Executable* executable, Stream* stream) {
+  return call(__func__, [&] {
+    usableStream(stream);
+    executables.get(executable);
+  });
+}
+
 ENTRY_POINT cuGraphLaunch(Executable* executable, Stream* stream) {
   return call(__func__, [&] { usableStream(stream).launch(*executables.get(executable)); });
 }
