@@ -19,7 +19,7 @@ const maxConfBytes = 1 << 20
 
 // assignment matches NAME=VALUE, also as a shell script would have it.
 var assignment = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(?:"([^"]*)"|'([^']*)'|(.*?))(?:\s+#.*)?$`)
+	return regexp.MustCompile(`^(?:export\s+)?([A-Za-z_]\w*)\s*=(?:\s*"([^"]*)"|\s*'([^']*)'|(.*?))(?:\s+#.*)?$`)
 })
 
 // confFiles lists the files to read, the strongest first.
@@ -57,7 +57,7 @@ func (s *Settings) readConfFile(path string, isNamed bool, set func(name, value 
 		if upper := strings.ToUpper(name); strings.HasPrefix(upper, "NCCL_") || strings.HasPrefix(upper, "TUTTI_") {
 			name = upper
 		}
-		set(name, match[2]+match[3]+match[4])
+		set(name, match[2]+match[3]+strings.TrimSpace(match[4]))
 	}
 }
 

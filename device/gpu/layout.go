@@ -18,7 +18,7 @@ const (
 	// InlineBytes is the largest batch that travels in a Launch. Others are uploaded to the State first.
 	InlineBytes = 912
 	// MaxCallBytes is the largest batch of collectives, and TableBytes of transfers.
-	MaxCallBytes = 5120
+	MaxCallBytes = 4608
 	TableBytes   = 1 << 20
 	UploadBytes  = 4064
 )

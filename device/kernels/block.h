@@ -1,6 +1,6 @@
 // What the threads of a block share. A block serves one lane, one step at a time: a few threads
-// wait for the step's messages and describe its work here, all threads move the data, and the
-// first few signal.
+// wait for the step's messages and describe its work here, all threads move the data, and a few
+// others signal.
 #pragma once
 
 #include "layout.h"
@@ -18,7 +18,7 @@ struct alignas(16) Port {
 };
 
 // One operation on one slice. Its receives, then its sends, are consecutive ports.
-struct alignas(16) Task {
+struct alignas(8) Task {
   const char* input;  // the local source
   char* output;       // the local destination, or null
   u32 bytes;
@@ -29,8 +29,15 @@ struct alignas(16) Task {
   bool isReduction;
   u8 divisor;       // for integer averages, else 0
   bool multicasts;  // its messages are summed, and spread, by the switch
-  u16 units;
   u64 localScale;
+};
+
+// A store to a peer that is due once the step's data has moved.
+struct alignas(16) Signal {
+  static constexpr uintptr_t IsRelease = 1, IsAliased = 2;
+
+  uintptr_t at;  // with the bits above, or 0 for none
+  u64 value;
 };
 
 // The arithmetic of the current call.
@@ -59,7 +66,9 @@ struct Block {
   volatile u32 isAborted;
   Arithmetic arithmetic;
   Task tasks[MaxTasks];
+  u16 units[MaxTasks];
   Port ports[MaxPorts];
+  Signal signals[MaxPorts];
   u64 scales[MaxPorts];
   u8 portPeers[MaxPorts];
   union {

@@ -154,6 +154,8 @@ struct Burst {
       TUTTI_UNROLL
       for (Pair& stale : lines) stale = {};
     }
+    // The first thread has now heard from this lane's block of every peer: see finish.
+    if (Stages != AnyBurst && at == 0) port::admitSuccessor();
     TUTTI_UNROLL
     for (int peer = 0; peer < Fan; peer++) packs[peer] = dataOf(lines[peer]);
     return true;

@@ -20,7 +20,7 @@ TUTTI_INLINE u64 ownScale(const Call& call) {
                                 call.scaling == ByElement ? reinterpret_cast<uintptr_t>(&call.scalar) : call.scalar));
 }
 
-TUTTI_INLINE void describeTask(const Launch& launch, const Call& call, Op op, Tick tick, Task& shared) {
+TUTTI_INLINE void describeTask(const Launch& launch, const Call& call, Op op, Tick tick, u32 index) {
   u32 lag = op.flags >> Op::LagShift;
   u64 position = tick.position - u64{lag * call.lanes} * call.sliceBytes;
   int64_t inChunk = call.chunkBytes - position;
@@ -41,9 +41,9 @@ TUTTI_INLINE void describeTask(const Launch& launch, const Call& call, Op op, Ti
   if (task.output == task.input && op.localPlace != NoSource && !task.isReduction) task.output = nullptr;
   if (task.output == nullptr && task.sends == 0) task.bytes = 0;
   task.divisor = call.scaling == Divided && op.flags & Op::Final ? launch.comm.ranks : 0;
-  cutIntoUnits(task, call.isMisaligned);
+  block().units[index] = cutIntoUnits(task, call.isMisaligned);
   task.localScale = !isScaled(call) || op.flags & Op::ReadsOutput ? unitScale(call.type) : ownScale(call);
-  shared = task;
+  block().tasks[index] = task;
   block().arithmetic = {call.type, call.fold, isScaled(call)};
 }
 
@@ -70,12 +70,13 @@ TUTTI_INLINE u32 messagesBefore(Link link, Tick tick) {
 TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* code, Step step, Tick tick, u32 number) {
   u32 me = port::thread(), fromEnd = port::threads() - 1 - me;
   if (fromEnd < step.ops) {
-    describeTask(launch, call, reinterpret_cast<const Op*>(code + step.opsAt)[fromEnd], tick, block().tasks[fromEnd]);
+    describeTask(launch, call, reinterpret_cast<const Op*>(code + step.opsAt)[fromEnd], tick, fromEnd);
   }
-  Signal signal;
   u32* counter = nullptr;
   u32 counted = 0;
   if (me < step.links) {
+    Signal& signal = block().signals[me];
+    signal.at = 0;
     Link link = reinterpret_cast<const Link*>(code + step.linksAt)[me];
     if (tick.activeLags >> link.lag & 1) {
       u32 fifoClass = link.multicast != 0 ? link.multicast : CollectiveLL + call.protocol;
@@ -93,7 +94,7 @@ TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* co
   }
   if (port::barrierAny(block().isAborted)) return false;
   if (counter != nullptr) *counter = counted;
-  return finishStep<true>(step.ops, signal);
+  return finishStep<true>(step.ops, step.links);
 }
 
 // The boxes of a lane that has been loaded.

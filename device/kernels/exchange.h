@@ -62,7 +62,7 @@ TUTTI_INLINE Signal offerSlice(const Launch& launch, const Transfer* transfers, 
   task.sends = message.isSend;
   task.localPlace = message.isSend ? 0 : NoSource;
   task.protocol = transfer.protocol;
-  cutIntoUnits(task, reinterpret_cast<uintptr_t>(transfer.buffer) % 16 != 0);
+  block().units[me] = cutIntoUnits(task, reinterpret_cast<uintptr_t>(transfer.buffer) % 16 != 0);
   block().tasks[me] = task;
 
   cursor.position += u64{transfer.lanes} * transfer.sliceBytes;
@@ -76,15 +76,14 @@ TUTTI_INLINE bool runExchange(const Launch& launch, const char* batch) {
   auto transfers = [&] { return reinterpret_cast<const Transfer*>(batch + queues[me].transfersAt); };
   if (me < launch.count) seekTransfer(block().cursors[me], transfers(), queues[me], 0);
   for (;;) {
-    Signal signal;
     bool isPending = false;
     if (me < launch.count) {
-      block().tasks[me].units = 0;
+      block().units[me] = 0;
       isPending = block().cursors[me].transfer < queues[me].transfers;
-      if (isPending) signal = offerSlice(launch, transfers(), queues[me]);
+      block().signals[me] = isPending ? offerSlice(launch, transfers(), queues[me]) : Signal{};
     }
     if (!port::barrierAny(isPending)) return true;
-    if (!finishStep<false>(launch.count, signal)) return false;
+    if (!finishStep<false>(launch.count, launch.count)) return false;
   }
 }
 

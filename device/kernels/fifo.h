@@ -34,24 +34,18 @@ TUTTI_INLINE bool carriesFlags(Pair line, const Port& port) {
   return static_cast<u32>(line.first >> 32) == port.firstFlag && static_cast<u32>(line.second >> 32) == port.secondFlag;
 }
 
-// A store to a peer that a thread owes once the step's data has moved.
-struct Signal {
-  u64* at = nullptr;
-  u64 value = 0;
-  bool isRelease = false, isAliased = false;
-
-  // Call after the barrier that ends the step: the release then covers every thread's stores. A
-  // credit needs no release, since the loads from its slot have all delivered their values.
-  TUTTI_INLINE void send() const {
-    if (at == nullptr) return;
-    if (isAliased) port::fenceAlias();
-    if (isRelease) {
-      port::storeRelease(at, value);
-    } else {
-      port::storeRelaxed(at, value);
-    }
+// Call after the barrier that ends the step: the release then covers every thread's stores. A credit
+// needs no release, since the loads from its slot have all delivered their values.
+TUTTI_INLINE void send(const Signal& signal) {
+  if (signal.at == 0) return;
+  u64* at = reinterpret_cast<u64*>(signal.at & ~uintptr_t{7});
+  if (signal.at & Signal::IsAliased) port::fenceAlias();
+  if (signal.at & Signal::IsRelease) {
+    port::storeRelease(at, signal.value);
+  } else {
+    port::storeRelaxed(at, signal.value);
   }
-};
+}
 
 struct Message {
   u32 peer, fifoClass;
@@ -84,13 +78,18 @@ struct Message {
     return llPort(box + (shape.offset + (number & (depthOf(protocol) - 1)) * shape.slotBytes), number, signature);
   }
 
-  // Whether a send has a free slot, or a Simple message has arrived.
-  TUTTI_INLINE bool poll() const {
-    if (!isSend) return port::loadAcquire(&ready(inbox())->flag) == flag();
-    u32& credit = link().credit[fifoClass];
-    if (static_cast<int32_t>(number - credit) < static_cast<int32_t>(depthOf(protocol))) return true;
-    credit = port::loadRelaxed(&inbox()->consumed[fifoClass]);
+  TUTTI_INLINE bool isCoveredBy(u32 credit) const {
     return static_cast<int32_t>(number - credit) < static_cast<int32_t>(depthOf(protocol));
+  }
+
+  // Whether a send has a free slot, or a Simple message has arrived. One load serves both, so that
+  // the threads of a warp wait side by side.
+  TUTTI_INLINE bool poll() const {
+    u32& credit = link().credit[fifoClass];
+    if (isSend && isCoveredBy(credit)) return true;
+    u64 seen = port::loadAcquire(isSend ? &inbox()->consumed[fifoClass] : &ready(inbox())->flag);
+    if (isSend) credit = seen;
+    return isSend ? isCoveredBy(seen) : seen == flag();
   }
 
   // Call once the slot is this rank's to touch, and before the barrier that starts the step.
@@ -108,8 +107,11 @@ TUTTI_INLINE Signal Message::open(const Launch& launch, u32 portIndex, bool isLa
   block().ports[portIndex] = opened;
   block().portPeers[portIndex] = peer;
   if (isMulticast()) port::fenceAlias();
-  if (!isSend) return {isLast ? &outbox()->consumed[fifoClass] : nullptr, number + 1, false, false};
-  if (protocol == Simple) return {&ready(outbox())->flag, flag(), true, isMulticast()};
+  if (!isSend) return {isLast ? reinterpret_cast<uintptr_t>(&outbox()->consumed[fifoClass]) : 0, number + 1};
+  if (protocol == Simple) {
+    return {reinterpret_cast<uintptr_t>(&ready(outbox())->flag) | Signal::IsRelease | isMulticast() * Signal::IsAliased,
+            flag()};
+  }
   if (isWipeDue(number, depthOf(protocol))) wipe(opened.slot, launch.shapes[fifoClass].slotBytes);
   return {};
 }

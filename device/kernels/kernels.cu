@@ -53,10 +53,11 @@ TUTTI_INLINE bool runCalls(const Launch& launch, Counts& counts) {
 }
 
 TUTTI_INLINE void finish(const Communicator& comm, Counts counts, bool isDone) {
-  // Not earlier: a successor that waited on a multiprocessor could keep a peer's kernel off it.
-  port::admitSuccessor();
   if (!isDone) comm.state->isAborted = true;
   port::barrier();
+  // Any one thread admits the successor for its block. That must wait until the peers' blocks are
+  // known to be resident, or the successor could take the room that they need.
+  port::admitSuccessor();
   if (port::thread() != 0) return;
   comm.state->lanes[port::block()].counts = counts;
   if (comm.isCounted) port::countLocal(&comm.state->finishedBlocks);

@@ -164,7 +164,7 @@ struct Communicator {
 };
 
 constexpr u32 InlineBytes = 912;
-constexpr u32 MaxCallBytes = 5120;
+constexpr u32 MaxCallBytes = 4608;
 
 struct Launch {
   Communicator comm;

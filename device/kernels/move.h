@@ -219,7 +219,7 @@ TUTTI_INLINE void reduceShare(Share<Wire> share) {
 }
 
 template <class Wire>
-TUTTI_INLINE void cutRows(Task& task, bool isMisaligned, int packBytes) {
+TUTTI_INLINE u32 cutRows(Task& task, bool isMisaligned, int packBytes) {
   task.isRagged = isMisaligned || task.bytes % packBytes != 0;
   if (task.multicasts) {
     task.rowShift = 2;
@@ -229,14 +229,15 @@ TUTTI_INLINE void cutRows(Task& task, bool isMisaligned, int packBytes) {
     task.rowShift =
         (task.receives <= 3) + (task.receives <= 1) + (!Wire::IsPolled && !task.isReduction && !task.isRagged);
   }
-  task.units = ((task.bytes + Wire::RowBytes - 1) / Wire::RowBytes + (1u << task.rowShift) - 1) >> task.rowShift;
+  return ((task.bytes + Wire::RowBytes - 1) / Wire::RowBytes + (1u << task.rowShift) - 1) >> task.rowShift;
 }
 
-// Sets the fields of a task that follow from the others. The rows are those of the movers above.
-TUTTI_INLINE void cutIntoUnits(Task& task, bool isMisaligned) {
+// Sets the fields of a task that follow from the others, and returns its number of units. The rows are those of the
+// movers above.
+TUTTI_INLINE u32 cutIntoUnits(Task& task, bool isMisaligned) {
   if (task.protocol == Simple) return cutRows<SimpleWire>(task, isMisaligned, 16);
   if (task.protocol == LL) return cutRows<LLWire>(task, isMisaligned, 8);
-  cutRows<LL128Wire>(task, isMisaligned, 8);
+  return cutRows<LL128Wire>(task, isMisaligned, 8);
 }
 
 template <bool IsCollective, class Wire>
@@ -279,20 +280,26 @@ TUTTI_INLINE void moveUnit(const Task& task, u32 index, u32 warp) {
   moveUnitOn<IsCollective, LLWire>(task, index, warp);
 }
 
-// Moves the data of a step whose tasks all threads can see, and signals. It signals nothing, and
-// returns false, if the communicator was aborted.
+// The link of a step that this thread signals for. Where it can, that is not the thread that waits
+// for the link, which can then prepare the next step while the fence drains.
+TUTTI_INLINE u32 signalledLink() { return port::thread() - (port::threads() >= 3 * MaxPorts ? MaxPorts : 0); }
+
+// Moves the data of a step that all threads can see, and signals. It signals nothing, and returns
+// false, if the communicator was aborted.
 template <bool IsCollective>
-TUTTI_INLINE bool finishStep(u32 tasks, const Signal& signal) {
-  u32 warp = port::warp(), next = warp;
+TUTTI_INLINE bool finishStep(u32 tasks, u32 links) {
+  Block& shared = block();
+  Signal signal = signalledLink() < links ? shared.signals[signalledLink()] : Signal{};
+  u32 warp = port::warp();
   TUTTI_ROLLED
-  for (u32 i = 0; i < tasks; i++) {
-    u32 units = block().tasks[i].units;
+  for (u32 task = 0, unit = warp;; unit += port::threads() / port::WarpSize) {
     TUTTI_ROLLED
-    for (; next < units; next += port::threads() / port::WarpSize) moveUnit<IsCollective>(block().tasks[i], next, warp);
-    next -= units;
+    while (task < tasks && unit >= shared.units[task]) unit -= shared.units[task++];
+    if (task == tasks) break;
+    moveUnit<IsCollective>(shared.tasks[task], unit, warp);
   }
-  if (port::barrierAny(block().isAborted)) return false;
-  signal.send();
+  if (port::barrierAny(shared.isAborted)) return false;
+  send(signal);
   return true;
 }
 

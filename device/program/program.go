@@ -17,7 +17,7 @@ const (
 )
 
 // MaxCodeBytes is the size of the largest Set that the kernels hold.
-const MaxCodeBytes = 5000
+const MaxCodeBytes = 4500
 
 // NoSource is the LocalPlace of an operation that reads only messages.
 const NoSource = 0xff

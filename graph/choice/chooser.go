@@ -112,18 +112,27 @@ func (c *Chooser) option(algorithm *Algorithm, protocol fifo.Protocol, bytes uin
 		bytes = roundUp(ceilDiv(bytes, uint64(first.Split)), cacheLine)
 	}
 	lanes := c.geometry.Lanes - c.geometry.Lanes%len(algorithm.Plans)
-	o := Option{Algorithm: algorithm, Protocol: protocol}
+	profile := c.machine.Profile
+	with := func(burst plan.Stages, costs ProtocolCosts, slotBytes int) Option {
+		o := Option{Algorithm: algorithm, Protocol: protocol, Burst: burst, Cut: cutUp(bytes, protocol, lanes, costs.MinSliceBytes, slotBytes)}
+		if o.Ticks > 1 && algorithm.pipelined != nil {
+			o.Algorithm = algorithm.pipelined
+		}
+		o.Microseconds = c.machine.time(o, costs)
+		return o
+	}
 	if slot := c.geometry.BurstSlotBytes; protocol == fifo.LL && first.Stages != 0 && bytes <= uint64(lanes*protocol.Payload(slot)) {
-		o.Burst, o.Cut = first.Stages, cutUp(bytes, protocol, lanes, c.machine.Profile.Burst.MinSliceBytes, slot)
-	} else {
-		slot := c.cachedSlotBytes(fifo.Collective.With(protocol), algorithm.load.fifos)
-		o.Cut = cutUp(bytes, protocol, lanes, c.machine.Profile.Protocols[protocol].MinSliceBytes, slot)
+		return with(first.Stages, profile.Burst, slot)
 	}
-	if o.Ticks > 1 && algorithm.pipelined != nil {
-		o.Algorithm = algorithm.pipelined
+	slot := c.geometry.SlotBytes[fifo.Collective.With(protocol)]
+	best := with(0, profile.Protocols[protocol], slot)
+	// Shorter slices cost more ticks, and may spare the trip to memory.
+	if cached := c.cachedSlotBytes(algorithm.load, protocol); profile.CacheBytes > 0 && cached < slot && best.Ticks > 1 {
+		if short := with(0, profile.Protocols[protocol], cached); short.Microseconds < best.Microseconds {
+			return short
+		}
 	}
-	o.Microseconds = c.machine.time(o)
-	return o
+	return best
 }
 
 // Copy returns the way to copy within one rank.

@@ -109,10 +109,10 @@ func (o Option) LinkBytes() []float64 {
 }
 
 // time predicts a call's microseconds: the way of the first slice, then the slowest resource.
-func (m *Machine) time(o Option) float64 {
-	costs, l := m.Profile.Protocols[o.Protocol], o.load
-	if o.Burst != 0 {
-		costs = m.Profile.Burst
+func (m *Machine) time(o Option, costs ProtocolCosts) float64 {
+	l, memoryBandwidth := o.load, m.Profile.MemoryBandwidth
+	if slots := float64(l.fifos*o.Lanes*o.Protocol.Depth()*o.SliceBytes) * o.Protocol.WireFactor(); slots <= float64(m.Profile.CacheBytes) {
+		memoryBandwidth = m.Profile.CacheBandwidth
 	}
 	var onLinks, onLane, onMemory float64
 	for link, bytes := range o.LinkBytes() {
@@ -123,7 +123,7 @@ func (m *Machine) time(o Option) float64 {
 		bytes := (t.local + t.linked*o.Protocol.WireFactor()) * float64(o.ChunkBytes)
 		onLane = max(onLane, bytes/float64(o.Lanes)/costs.LaneBandwidth)
 		memories[m.memories[rank]] += bytes
-		onMemory = max(onMemory, memories[m.memories[rank]]/m.Profile.MemoryBandwidth)
+		onMemory = max(onMemory, memories[m.memories[rank]]/memoryBandwidth)
 	}
 
 	ticks, steps := float64(o.Ticks), float64(l.steps)

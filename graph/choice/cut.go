@@ -33,12 +33,8 @@ func (c Cut) share(plan, plans int) float64 {
 	return float64(min(uint64(lanes*c.SliceBytes)*c.Ticks, c.ChunkBytes))
 }
 
-// cachedSlotBytes shortens slots so that the given number of FIFOs, on all lanes, stays in the cache.
-func (c *Chooser) cachedSlotBytes(class fifo.Class, fifos int) int {
-	slotBytes := c.geometry.SlotBytes[class]
-	if cache := c.machine.Profile.CacheBytes; cache > 0 {
-		fits := cache / (fifos * c.geometry.Lanes * class.Protocol().Depth())
-		slotBytes = min(slotBytes, max(fits&^(unitBytes/2-1), unitBytes))
-	}
-	return slotBytes
+// cachedSlotBytes is the longest slot with which an algorithm's FIFOs, on all lanes, stay in the cache.
+func (c *Chooser) cachedSlotBytes(l *load, protocol fifo.Protocol) int {
+	fits := c.machine.Profile.CacheBytes / (l.fifos * c.geometry.Lanes * protocol.Depth())
+	return max(fits&^(unitBytes/2-1), unitBytes)
 }

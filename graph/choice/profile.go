@@ -10,13 +10,13 @@ type Profile struct {
 	MinLanes, MaxLanes int
 	// TickBytes is the data that one slot to each rank, on all lanes, should hold together.
 	TickBytes int
-	// CacheBytes, if not 0, bounds the slots that a call cycles through on all ranks together.
-	CacheBytes int
 	// Launch is the cost of a call that does nothing.
 	Launch float64
-	// MemoryBandwidth bounds the bytes read and written by all ranks on one device.
-	MemoryBandwidth float64
-	Protocols       [fifo.Protocols]ProtocolCosts
+	// MemoryBandwidth bounds the bytes read and written by all ranks on one device. CacheBandwidth does
+	// so instead if the slots that a call cycles through, on all ranks, take no more than CacheBytes.
+	MemoryBandwidth, CacheBandwidth float64
+	CacheBytes                      int
+	Protocols                       [fifo.Protocols]ProtocolCosts
 	// Burst takes the place of LL's costs for a burst.
 	Burst ProtocolCosts
 }
@@ -35,13 +35,14 @@ type ProtocolCosts struct {
 
 // SharedGPU is for ranks that all run at once on one GPU. It is fitted to measurements on an H100.
 var SharedGPU = &Profile{
-	Name: "shared GPU", MinLanes: 64, MaxLanes: 64, TickBytes: 4 << 20, CacheBytes: 20 << 20, Launch: 1.5, MemoryBandwidth: 4e6,
+	Name: "shared GPU", MinLanes: 64, MaxLanes: 64, TickBytes: 4 << 20, Launch: 1.5,
+	MemoryBandwidth: 2.8e6, CacheBandwidth: 4e6, CacheBytes: 24 << 20,
 	Protocols: [fifo.Protocols]ProtocolCosts{
-		fifo.LL:     {Hop: 0.4, Step: 1.8, Op: 0.05, LaneBandwidth: 25e3, MinSliceBytes: 512},
-		fifo.Simple: {Hop: 0.5, Step: 2.4, Op: 0.05, LaneBandwidth: 60e3, MinSliceBytes: 2048},
-		fifo.LL128:  {Hop: 0.4, Step: 1.9, Op: 0.05, LaneBandwidth: 35e3, MinSliceBytes: 1920},
+		fifo.LL:     {Hop: 0.3, Step: 2.2, Op: 0.05, LaneBandwidth: 25e3, MinSliceBytes: 512},
+		fifo.Simple: {Hop: 0.3, Step: 2.8, Op: 0.05, LaneBandwidth: 45e3, MinSliceBytes: 2048},
+		fifo.LL128:  {Hop: 0.3, Step: 2.4, Op: 0.05, LaneBandwidth: 30e3, MinSliceBytes: 1920},
 	},
-	Burst: ProtocolCosts{Hop: 0.3, Step: 0.1, LaneBandwidth: 45e3, MinSliceBytes: 1024},
+	Burst: ProtocolCosts{Hop: 0.3, Step: 0.1, LaneBandwidth: 25e3, MinSliceBytes: 1024},
 }
 
 // NVLink is for GPUs that NVLink joins in a ring. PCIe is for all others. Their kernels' costs are
