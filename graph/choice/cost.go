@@ -108,12 +108,19 @@ func (o Option) LinkBytes() []float64 {
 	return bytes
 }
 
+// memoryBandwidth lies between the cache's and the memory's, by how much of the slots the cache holds.
+func (m *Machine) memoryBandwidth(o Option) float64 {
+	slots := float64(o.load.fifos*o.Lanes*o.Protocol.Depth()*o.SliceBytes) * o.Protocol.WireFactor()
+	cached := min(float64(m.Profile.CacheBytes)/slots, 1)
+	if o.Burst != 0 {
+		cached = 1
+	}
+	return 1 / (cached/m.Profile.CacheBandwidth + (1-cached)/m.Profile.MemoryBandwidth)
+}
+
 // time predicts a call's microseconds: the way of the first slice, then the slowest resource.
 func (m *Machine) time(o Option, costs ProtocolCosts) float64 {
-	l, memoryBandwidth := o.load, m.Profile.MemoryBandwidth
-	if slots := float64(l.fifos*o.Lanes*o.Protocol.Depth()*o.SliceBytes) * o.Protocol.WireFactor(); slots <= float64(m.Profile.CacheBytes) {
-		memoryBandwidth = m.Profile.CacheBandwidth
-	}
+	l, memoryBandwidth := o.load, m.memoryBandwidth(o)
 	var onLinks, onLane, onMemory float64
 	for link, bytes := range o.LinkBytes() {
 		onLinks = max(onLinks, bytes/(1e3*m.System.Links()[link].Bandwidth))

@@ -13,7 +13,7 @@ type Profile struct {
 	// Launch is the cost of a call that does nothing.
 	Launch float64
 	// MemoryBandwidth bounds the bytes read and written by all ranks on one device. CacheBandwidth does
-	// so instead if the slots that a call cycles through, on all ranks, take no more than CacheBytes.
+	// so as far as the slots that a call cycles through, on all ranks, fit in CacheBytes.
 	MemoryBandwidth, CacheBandwidth float64
 	CacheBytes                      int
 	Protocols                       [fifo.Protocols]ProtocolCosts
@@ -35,14 +35,14 @@ type ProtocolCosts struct {
 
 // SharedGPU is for ranks that all run at once on one GPU. It is fitted to measurements on an H100.
 var SharedGPU = &Profile{
-	Name: "shared GPU", MinLanes: 64, MaxLanes: 64, TickBytes: 4 << 20, Launch: 1.5,
-	MemoryBandwidth: 2.8e6, CacheBandwidth: 4e6, CacheBytes: 24 << 20,
+	Name: "shared GPU", MinLanes: 64, MaxLanes: 64, TickBytes: 4 << 20, Launch: 1.25,
+	MemoryBandwidth: 2.7e6, CacheBandwidth: 6.5e6, CacheBytes: 24 << 20,
 	Protocols: [fifo.Protocols]ProtocolCosts{
-		fifo.LL:     {Hop: 0.3, Step: 2.2, Op: 0.05, LaneBandwidth: 25e3, MinSliceBytes: 512},
-		fifo.Simple: {Hop: 0.3, Step: 2.8, Op: 0.05, LaneBandwidth: 45e3, MinSliceBytes: 2048},
-		fifo.LL128:  {Hop: 0.3, Step: 2.4, Op: 0.05, LaneBandwidth: 30e3, MinSliceBytes: 1920},
+		fifo.LL:     {Hop: 0.5, Step: 1.35, Op: 0.21, LaneBandwidth: 32e3, MinSliceBytes: 512},
+		fifo.Simple: {Hop: 1.3, Step: 2.1, Op: 0.25, LaneBandwidth: 66e3, MinSliceBytes: 2048},
+		fifo.LL128:  {Hop: 0.63, Step: 1.2, Op: 0.37, LaneBandwidth: 29e3, MinSliceBytes: 1920},
 	},
-	Burst: ProtocolCosts{Hop: 0.3, Step: 0.1, LaneBandwidth: 25e3, MinSliceBytes: 1024},
+	Burst: ProtocolCosts{Hop: 0.68, Op: 0.11, LaneBandwidth: 56e3, MinSliceBytes: 1024},
 }
 
 // NVLink is for GPUs that NVLink joins in a ring. PCIe is for all others. Their kernels' costs are
@@ -63,7 +63,7 @@ var Turns = func() *Profile {
 
 // Host is for ranks whose buffers lie in host memory.
 var Host = &Profile{
-	Name: "host", TickBytes: 128 << 10, Launch: 0.2, MemoryBandwidth: 200e3,
+	Name: "host", TickBytes: 128 << 10, Launch: 0.2, MemoryBandwidth: 200e3, CacheBandwidth: 200e3,
 	Protocols: [fifo.Protocols]ProtocolCosts{
 		fifo.Simple: {Hop: 0.3, Step: 0.05, Op: 0.05, LaneBandwidth: 30e3, MinSliceBytes: 1},
 	},
