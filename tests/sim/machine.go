@@ -73,13 +73,22 @@ func Start(t testing.TB, options Options) *Machine {
 	return m
 }
 
+// Current returns the machine that this process runs on, which was made with the given options.
+func Current(options Options) (*Machine, error) {
+	dir := os.Getenv(machineVariable)
+	h, err := newHardware(options, dir)
+	return &Machine{dir: dir, hardware: h}, err
+}
+
+const machineVariable = "TUTTI_SIM_MACHINE"
+
 func (m *Machine) file(name string) string { return filepath.Join(m.dir, name) }
 
 // Env returns what a process needs added to its environment to run on the machine.
 func (m *Machine) Env() []string {
 	return []string{
 		"LD_LIBRARY_PATH=" + strings.TrimSuffix(m.libraries+":"+os.Getenv("LD_LIBRARY_PATH"), ":"),
-		"TUTTI_SIM_MACHINE=" + m.dir,
+		machineVariable + "=" + m.dir,
 		"TUTTI_SYSFS=" + m.file("sys"),
 	}
 }

@@ -44,6 +44,29 @@ func TestLinesStayWholeOnlyOverNVLink(t *testing.T) {
 	}
 }
 
+// Ranks that share a GPU talk through memory that they have imported.
+func TestStoresToImportedMemoryAreLateButWhole(t *testing.T) {
+	passes(t, twoOnPCIe, func(g gpus) {
+		g.Use(0)
+		imported := func() uintptr {
+			descriptor := g.Get("cuMemExportToShareableHandle", g.Create(0), cu.PosixDescriptor, 0)
+			address := g.Map(g.Get("cuMemImportFromShareableHandle", descriptor, cu.PosixDescriptor), 0)
+			g.Do("cuMemsetD8", address, 0, cu.Granularity)
+			return address
+		}
+		faults := func(writer, reader string, mode uint32) uint32 {
+			const nonBlocking = 1
+			a := arguments{data: imported(), flag: imported(), result: g.zeroed(0), mode: mode}
+			g.launch(reader, blocks(1).in(g.Get("cuStreamCreate", nonBlocking)), a)
+			g.run(writer, a)
+			return g.Read(a.result, 1)[0]
+		}
+		cu.Equal(t, "the packs that were late for a release", faults("publish", "consume", 0), 0)
+		cu.Equal(t, "whether data was late with no release", faults("publish", "consume", 2) > 0, true)
+		cu.Equal(t, "the torn lines", faults("writeLines", "readLines", 0), 0)
+	})
+}
+
 func TestDroppedWrites(t *testing.T) {
 	options := twoOnPCIe
 	options.DropWrites = [][2]int{{0, 1}}

@@ -17,15 +17,22 @@ const (
 )
 
 // ledgerCounts starts the file of engine/ledger.cc: bytes by cause, source and destination.
-type ledgerCounts [4][endpoints][endpoints]uint64
+type ledgerCounts [5][endpoints][endpoints]uint64
 
 // Bytes counts payload, by what made it cross a link.
 type Bytes struct {
-	// Stored and Loaded are kernels' accesses, other than the relaxed and acquiring loads in Polled.
-	// How often a word is polled depends on timing.
-	Stored, Loaded, Polled uint64
+	// Stored and Loaded are kernels' accesses, other than those in Polled and Signalled.
+	Stored, Loaded uint64
+	// Polled is relaxed and acquiring loads. How often a word is polled depends on timing.
+	Polled uint64
 	// Copied is the work of copies and fills.
 	Copied uint64
+	// Signalled is relaxed and releasing stores of one word, such as flags.
+	Signalled uint64
+}
+
+func (b Bytes) plus(c Bytes) Bytes {
+	return Bytes{b.Stored + c.Stored, b.Loaded + c.Loaded, b.Polled + c.Polled, b.Copied + c.Copied, b.Signalled + c.Signalled}
 }
 
 // Traffic returns what each link has carried in the direction of its name, such as
@@ -46,13 +53,12 @@ func (m *Machine) Traffic() (map[string]Bytes, error) {
 	}
 	for from := range endpoints {
 		for to := range endpoints {
-			moved := Bytes{counts[0][from][to], counts[1][from][to], counts[2][from][to], counts[3][from][to]}
+			moved := Bytes{counts[0][from][to], counts[1][from][to], counts[2][from][to], counts[3][from][to], counts[4][from][to]}
 			if moved == (Bytes{}) {
 				continue
 			}
 			for _, link := range m.hardware.route(from, to) {
-				sum := traffic[link]
-				traffic[link] = Bytes{sum.Stored + moved.Stored, sum.Loaded + moved.Loaded, sum.Polled + moved.Polled, sum.Copied + moved.Copied}
+				traffic[link] = traffic[link].plus(moved)
 			}
 		}
 	}

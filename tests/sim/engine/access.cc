@@ -1,4 +1,4 @@
-// A kernel's accesses to memory: each is checked and counted, and remote stores are delayed.
+// A kernel's accesses to memory: each is checked and counted, and stores that another rank may see are delayed.
 #include <cstring>
 
 #include "engine/block.h"
@@ -52,7 +52,7 @@ const Block::View& Block::lookUp(u64 address, u64 bytes, u32 alignment, bool isW
            isMulticast ? "is a multicast access to ordinary memory" : "is an ordinary access to multicast memory");
   }
   const Gpu& gpu = machine().gpus[context.gpu];
-  bool isPeer = owner < MaxGpus && owner != context.gpu;
+  bool isLocal = owner == context.gpu, isPeer = owner < MaxGpus && !isLocal;
   return views_[viewIndex(address)] = {
              mapping->address,
              mapping->bytes,
@@ -60,9 +60,10 @@ const Block::View& Block::lookUp(u64 address, u64 bytes, u32 alignment, bool isW
              mapping->data,
              owner,
              mapping->allows(context, true),
-             owner == context.gpu,
+             isLocal,
+             isLocal && !(mapping->allocation != nullptr && mapping->allocation->isImported()),
              isPeer && gpu.dropsWritesTo[owner],
-             isPeer && gpu.paths[owner] == Path::Nvlink ? StoreBuffer::ByLine : StoreBuffer::ByWord};
+             isLocal || (isPeer && gpu.paths[owner] == Path::Nvlink) ? StoreBuffer::ByLine : StoreBuffer::ByWord};
 }
 
 inline const Block::View& Block::viewOf(u64 address, u64 bytes, u32 alignment, bool isWrite, bool isMulticast) {
@@ -80,7 +81,7 @@ inline Words Block::load(u64 address, u32 bytes, Order order) {
   if (order != Order::Weak && ++pollsWithoutYield_ == MostPollsWithoutYield) pause();
   const View& view = viewOf(address, bytes, bytes, false);
   const char* at = view.data + (address - view.address);
-  if (!view.isLocal) {
+  if (!view.isPrompt) {
     traffic_[order == Order::Weak ? ledger::Loaded : ledger::Polled][view.owner] += bytes;
     stores_.landRange(at, bytes);
   }
@@ -94,8 +95,8 @@ inline void Block::store(u64 address, Words words, u32 bytes, Order order) {
   hasStored_ = true;
   hasMovedData_ |= order == Order::Weak;
   if (order == Order::Ordered) fence(false);
-  if (view.isLocal) return write(at, words, bytes);
-  traffic_[ledger::Stored][view.owner] += bytes;
+  if (view.isPrompt) return write(at, words, bytes);
+  traffic_[order != Order::Weak && bytes == sizeof(u64) ? ledger::Signalled : ledger::Stored][view.owner] += bytes;
   if (view.dropsWrites) return;
   u64 both[] = {words.first, words.second};
   stores_.add(at, both, bytes / 8, view.route, author());
@@ -164,7 +165,7 @@ void Block::checkPlain(u64 address, u64 bytes, u32 alignment, bool isWrite) {
   const View& view = viewOf(address, bytes, alignment, isWrite);
   if (!view.mapping->isExposed) memory::expose(*view.mapping);
   hasStored_ |= isWrite;
-  if (view.isLocal) return;
+  if (view.isPrompt) return;
   if (isWrite && view.dropsWrites) {
     reject(IllegalAddress, "write", address, bytes, "should be dropped, which only a store through the port can be");
   }
@@ -181,6 +182,7 @@ void Block::publishTraffic() {
   auto publish = [](Traffic& traffic, int asker) {
     for (int other = 0; other < Endpoints; other++) {
       ledger::count(ledger::Stored, asker, other, traffic[ledger::Stored][other]);
+      ledger::count(ledger::Signalled, asker, other, traffic[ledger::Signalled][other]);
       ledger::count(ledger::Loaded, other, asker, traffic[ledger::Loaded][other]);
       ledger::count(ledger::Polled, other, asker, traffic[ledger::Polled][other]);
     }

@@ -36,6 +36,7 @@ class Allocation {
   const Label& label() const { return *label_; }
   int owner() const { return label_->owner; }
   u64 bytes() const { return label_->bytes; }
+  bool isImported() const { return charge_ == 0; }
   int file() const { return file_; }
   // The engine's own view of the content, which the application never learns.
   char* data() const { return reinterpret_cast<char*>(label_) + PageBytes; }

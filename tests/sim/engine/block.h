@@ -76,7 +76,9 @@ class Block {
     Mapping* mapping;
     char* data;
     int owner;
-    bool isWritable, isLocal, dropsWrites;
+    bool isWritable, isLocal;
+    bool isPrompt;  // stores land at once: the memory is local, and was not imported
+    bool dropsWrites;
     StoreBuffer::Route route;
   };
 

@@ -5,8 +5,9 @@
 
 namespace sim::ledger {
 
-// How bytes came to cross a link. Polled bytes are those of relaxed and acquiring loads.
-enum Cause { Stored, Loaded, Polled, Copied, Causes };
+// How bytes came to cross a link. Polled bytes are those of relaxed and acquiring loads, and Signalled
+// bytes those of relaxed and releasing stores of one word.
+enum Cause { Stored, Loaded, Polled, Copied, Signalled, Causes };
 
 void count(Cause cause, int from, int to, u64 bytes);
 

@@ -1,5 +1,7 @@
 #include "engine/transfer.h"
 
+#include <sys/mman.h>
+
 #include <atomic>
 #include <cstring>
 
@@ -67,7 +69,14 @@ void eachPiece(const Context& context, u64 address, u64 bytes, Visitor visit) {
   }
 }
 
+// Zeroes whole pages of shared memory by giving them up, so that buffers cost nothing until they are used.
+bool discard(Piece piece) {
+  bool isWholePages = (reinterpret_cast<u64>(piece.data) | piece.bytes) % PageBytes == 0;
+  return isWholePages && madvise(piece.data, piece.bytes, MADV_REMOVE) == 0;
+}
+
 void fill(Piece piece, u32 value, u32 width) {
+  if (value == 0 && discard(piece)) return;
   if (width == 1) {
     memset(piece.data, value, piece.bytes);
   } else {

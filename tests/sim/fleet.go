@@ -1,0 +1,28 @@
+package sim
+
+import (
+	"path/filepath"
+	"testing"
+
+	"tutti/device/kernels"
+	"tutti/graph/topo/topotest"
+)
+
+// Fleet returns the eight-GPU machines on which the library is tested, by name. Ranks on A100s pull
+// data from their peers, where all others push.
+func Fleet() map[string]Options {
+	return map[string]Options{
+		"h100":     {Topology: topotest.Own("h100-nvswitch")},
+		"h800":     {Topology: topotest.Own("h800-nvswitch")},
+		"a100":     {Topology: filepath.Join(filepath.Dir(topotest.Own("")), "../testdata/skeleton.xml"), Capability: 80, SwitchLinks: 12},
+		"cubemesh": {Topology: topotest.Own("v100-cubemesh")},
+		"pcie":     {Topology: topotest.Own("a40-pcie")},
+	}
+}
+
+// NeedKernels skips a test of the library if that was built for host memory only, and so refuses GPUs.
+func NeedKernels(t testing.TB) {
+	if kernels.CUDA() == nil {
+		t.Skip("needs a build with kernels")
+	}
+}
