@@ -16,7 +16,7 @@ func main() {
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(bench.Command(), topoCommand())
+	root.AddCommand(bench.Command(), topoCommand(), planCommand())
 	if root.Execute() != nil {
 		os.Exit(1)
 	}

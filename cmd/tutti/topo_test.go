@@ -5,19 +5,24 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
+
 	"tutti/graph/topo/topotest"
 )
 
-func runTopo(args ...string) (string, error) {
+func runTopo(args ...string) (string, error) { return run(topoCommand(), args...) }
+
+// run returns all that a command prints, its error included.
+func run(command *cobra.Command, args ...string) (string, error) {
 	var out strings.Builder
-	command := topoCommand()
 	command.SetOut(&out)
 	command.SetErr(&out)
-	command.SetArgs(args)
+	command.SetArgs(append([]string{}, args...)) // nil would mean the test's own
 	err := command.Execute()
 	return out.String(), err
 }
@@ -89,5 +94,52 @@ func TestTopoFailsOnABadFile(t *testing.T) {
 		if _, err := runTopo(args...); !strings.HasSuffix(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+// example is a command line, led by its settings, and regular expressions for what it prints.
+type example struct{ line, want, wantNot string }
+
+// check replaces a word that starts with @ by one of our machines.
+func (e example) check(t *testing.T, command func() *cobra.Command, shouldFail bool) {
+	t.Run(e.line, func(t *testing.T) {
+		var args []string
+		for _, word := range strings.Fields(e.line) {
+			if name, value, _ := strings.Cut(word, "="); strings.HasPrefix(name, "NCCL_") || strings.HasPrefix(name, "TUTTI_") {
+				t.Setenv(name, value)
+			} else if machine, isOurs := strings.CutPrefix(word, "@"); isOurs {
+				args = append(args, topotest.Own(machine))
+			} else {
+				args = append(args, word)
+			}
+		}
+		out, err := run(command(), args...)
+		matches := func(pattern string) bool { return regexp.MustCompile("(?m)" + pattern).MatchString(out) }
+		if (err != nil) != shouldFail || !matches(e.want) || e.wantNot != "" && matches(e.wantNot) {
+			t.Errorf("want failure %v, and %q without %q; got %v and:\n%s", shouldFail, e.want, e.wantNot, err, out)
+		}
+	})
+}
+
+const oneRing = `<graphs version="1">
+	<graph id="0" pattern="4" nchannels="1" speedintra="10" speedinter="10" typeintra="NVL" typeinter="PIX">
+	<channel><gpu dev="7"/><gpu dev="6"/><gpu dev="5"/><gpu dev="4"/><gpu dev="3"/><gpu dev="2"/><gpu dev="0"/><gpu dev="1"/></channel>
+</graph></graphs>`
+
+func TestTopoTakesDefaultsFromSettings(t *testing.T) {
+	conf := saved(t, "NCCL_NVB_DISABLE=1\n")
+	for _, e := range []example{
+		{line: "NCCL_NVB_DISABLE=1 @v100-cubemesh", wantNot: "NVB"},
+		{line: "NCCL_CONF_FILE=" + conf + " @v100-cubemesh", wantNot: "NVB"},
+		{line: "NCCL_NVB_DISABLE=1 @v100-cubemesh --no-nvb=false", want: "NVB 20"},
+		{line: "NCCL_P2P_LEVEL=SYS @a40-pcie", want: `SYS 10$`, wantNot: `\d\*`},
+		{line: "NCCL_P2P_LEVEL=SYS @a40-pcie --p2p-level PHB", want: `PHB 20 +SYS 10\*`},
+		{line: "NCCL_P2P_LEVEL=far @a40-pcie", want: `(?s)NCCL_P2P_LEVEL is ignored: "far".*PIX 24 +PHB 20\*`},
+		{line: "NCCL_P2P_DISABLE=1 @h100-nvswitch", want: `\d\*`, wantNot: `NVL \d`},
+		{line: "NCCL_NET_GDR_LEVEL=LOC @h100-nvswitch", wantNot: "GPUDirect"},
+		{line: "NCCL_GRAPH_FILE=" + saved(t, oneRing) + " @h100-nvswitch", want: "1 x  7 6 5 4 3 2 0 1$"},
+		{line: "NCCL_MAX_NCHANNELS=2 @v100-cubemesh", want: "^Rings: [12] x"},
+	} {
+		e.check(t, topoCommand, false)
 	}
 }
