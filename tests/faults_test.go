@@ -43,7 +43,7 @@ type disagreement struct {
 }
 
 func disagree(t *testing.T, cases ...disagreement) {
-	setup{ranks: 3, layout: processes}.run(t, func(r *rank) {
+	setup{ranks: several(), layout: processes}.run(t, func(r *rank) {
 		for _, d := range cases {
 			c := r.connect()
 			c.exercise()
@@ -93,9 +93,9 @@ func TestRanksDisagreeOnRootOrKind(t *testing.T) {
 }
 
 func TestCopiesAgreeInBytesOnly(t *testing.T) {
-	setup{ranks: 3}.run(t, func(r *rank) {
+	setup{ranks: several()}.run(t, func(r *rank) {
 		c := r.connect()
-		datatype := []coll.Type{coll.Uint8, coll.Float32, coll.Int64}[c.rank]
+		datatype := []coll.Type{coll.Uint8, coll.Float32, coll.Int64}[c.rank%3]
 		retyped := func(t *task) {
 			m := t.move(c.stream)
 			m.Type, m.Count = int32(datatype), t.Count*t.Type.Size()/datatype.Size()

@@ -3,13 +3,12 @@ package tests
 import (
 	"testing"
 
-	"tutti/client/native"
 	"tutti/client/nccl"
 	"tutti/core/coll"
 )
 
 func TestGroups(t *testing.T) {
-	setup{ranks: 3}.run(t, func(r *rank) {
+	setup{ranks: several()}.run(t, func(r *rank) {
 		a, b := r.connect(), r.connect()
 		for _, body := range []func(a, b *comm){
 			emptyAndUnmatchedGroups, nestedGroups, errorDropsTheGroup, groupOfTwoCommunicators,
@@ -135,66 +134,5 @@ func TestInitsInAGroup(t *testing.T) {
 			c.expectIdentity()
 			c.exercise()
 		}
-	})
-}
-
-const ranksOfOneThread = 3
-
-// driveFromOneThread works as llama.cpp and nccl-tests do: one thread makes the calls of all ranks
-// in a group, and in the end destroys the communicators one after another.
-func driveFromOneThread(t *testing.T, create func(*rank, []*seat) []nccl.Comm) {
-	setup{ranks: 1, env: []string{"CUDA_DEVICE_MAX_CONNECTIONS=32"}}.run(t, func(r *rank) {
-		var seats []*seat
-		for i := range ranksOfOneThread {
-			seats = append(seats, newSeat(i, 0))
-		}
-		var comms []*comm
-		for i, handle := range create(r, seats) {
-			c := r.adopt(handle, i, len(seats))
-			c.seat, comms = seats[i], append(comms, c)
-			c.expectIdentity()
-		}
-		for _, count := range []int{100, scaled(1<<21, 1<<15)} {
-			var tasks []*task
-			for _, c := range comms {
-				spec := c.plain(coll.AllReduce, coll.Bfloat16, count)
-				spec.inPlace = true
-				send, recv := c.ring(count)
-				tasks = append(tasks, c.prepare(spec), send, recv)
-			}
-			performGroup(tasks...)
-		}
-		for _, c := range comms {
-			c.destroy()
-		}
-	})
-}
-
-func TestInitAllFromOneThread(t *testing.T) {
-	driveFromOneThread(t, func(r *rank, seats []*seat) (comms []nccl.Comm) {
-		handles, devices := native.New([ranksOfOneThread]uintptr{}), native.New([ranksOfOneThread]int32{})
-		for i, s := range seats {
-			if s.gpu != nil {
-				devices[i] = int32(s.gpu.Ordinal)
-			}
-		}
-		check(r.lib.Call("ncclCommInitAll", native.Address(handles), ranksOfOneThread, native.Address(devices)))
-		for _, handle := range handles {
-			comms = append(comms, r.lib.Adopt(handle))
-		}
-		return comms
-	})
-}
-
-func TestGroupedInitFromOneThread(t *testing.T) {
-	driveFromOneThread(t, func(r *rank, seats []*seat) (comms []nccl.Comm) {
-		id := r.sharedID()
-		check(grouped(r.lib, func() {
-			for i, s := range seats {
-				s.bind() // init takes the device that is current at the call, not at the group's end
-				comms = append(comms, must(r.lib.InitRank(len(seats), id, i, 0)))
-			}
-		}))
-		return comms
 	})
 }

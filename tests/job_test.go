@@ -1,12 +1,14 @@
 package tests
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +17,7 @@ import (
 
 	"tutti/client/job"
 	"tutti/client/nccl"
+	"tutti/client/platform"
 )
 
 // layout is how ranks are spread over processes.
@@ -24,10 +27,27 @@ const (
 	cheapest layout = iota // processes on host memory; threads on a GPU, where a process is slow to start
 	processes
 	threads
-	pairs // two threads a process
+	oneThread // makes the calls of all ranks; only setup.draw can
+	pairs     // two threads a process
 )
 
-func (l layout) String() string { return [...]string{"cheapest", "processes", "threads", "pairs"}[l] }
+var layoutNames = []string{"cheapest", "processes", "threads", "one-thread", "pairs"}
+
+func (l layout) String() string { return layoutNames[l] }
+
+// Set implements flag.Value.
+func (l *layout) Set(name string) error {
+	if *l = layout(slices.Index(layoutNames[:pairs], name)); *l < 0 {
+		return fmt.Errorf("it is not one of %v", layoutNames[:pairs])
+	}
+	return nil
+}
+
+// onlyLayout, unless it is cheapest, selects the jobs that have or can take one layout.
+var onlyLayout layout
+
+// several is the size of a job that should have three ranks or more, and use every GPU.
+func several() int { return max(3, machine.GPUs) }
 
 // setup describes a job.
 type setup struct {
@@ -38,6 +58,8 @@ type setup struct {
 	arena  int   // bytes of device memory for each rank, if not the default
 	slow   bool  // one case may take four times as long as usual
 	mortal []int // ranks that kill themselves
+	// visible gives each rank, which must be a process, its own CUDA_VISIBLE_DEVICES.
+	visible []string
 }
 
 // jobSlots bounds the processes that are alive at once: an MPS server has room for few contexts.
@@ -52,14 +74,25 @@ func (s setup) run(t *testing.T, body func(*rank)) string {
 	if job.InRank() {
 		job.Serve(func(member job.Rank) error { return catch(func() { s.serve(member, body) }) })
 	}
+	if s.layout == cheapest && !s.onHost && onlyLayout == threads {
+		s.layout = threads
+	} else if s.layout == cheapest && onlyLayout != cheapest {
+		s.layout = processes
+	}
+	if onlyLayout != cheapest && onlyLayout != s.layout && (onlyLayout != processes || s.layout != pairs) {
+		t.Skipf("does not run with -layout=%v", onlyLayout)
+	}
 	t.Parallel()
 	jobSlots <- struct{}{}
 	defer func() { <-jobSlots }()
 	var output strings.Builder
 	spec := job.Spec{
 		Ranks: s.ranks, PerProcess: s.perProcess(), Mortal: s.mortal, Output: &output, Timeout: *stallTimeout,
-		Args: []string{"-test.run=" + exactly(t), fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-seed=", *seed)},
-		Env:  append([]string{"TMPDIR=" + t.TempDir()}, s.env...),
+		Args: []string{
+			"-test.run=" + exactly(t), fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-seed=", *seed), fmt.Sprint("-layout=", onlyLayout),
+			fmt.Sprint("-probe=", s.visible == nil),
+		},
+		Env: append([]string{"TMPDIR=" + t.TempDir()}, s.env...),
 	}
 	if s.slow {
 		spec.Timeout *= 4
@@ -80,11 +113,15 @@ const rankFinished = "finished the test"
 
 // runEach runs one job for each layout, as subtests.
 func (s setup) runEach(t *testing.T, layouts []layout, body func(*rank)) {
+	s.eachLayout(t, layouts, func(t *testing.T, variant setup) { variant.run(t, body) })
+}
+
+func (s setup) eachLayout(t *testing.T, layouts []layout, test func(*testing.T, setup)) {
 	t.Parallel()
 	for _, layout := range layouts {
 		variant := s
 		variant.layout = layout
-		t.Run(layout.String(), func(t *testing.T) { variant.run(t, body) })
+		t.Run(layout.String(), func(t *testing.T) { test(t, variant) })
 	}
 }
 
@@ -107,6 +144,10 @@ func exactly(t *testing.T) string {
 }
 
 func (s setup) serve(member job.Rank, body func(*rank)) {
+	if s.visible != nil {
+		check(os.Setenv("CUDA_VISIBLE_DEVICES", s.visible[member.Index]))
+		machine = must(platform.Probe())
+	}
 	r := &rank{Rank: member, seat: newSeat(member.Index, s.arena), lib: must(nccl.Open(libraryPath()))}
 	if onGPU() && r.Index == 0 {
 		r.waitForGPU()
@@ -124,9 +165,9 @@ func (s setup) serve(member job.Rank, body func(*rank)) {
 }
 
 // waitForGPU takes a lock that lasts until the process ends. Jobs start up side by side, but use the
-// GPU one at a time: each budgets its blocks as if the GPU were its own.
+// GPU one at a time: each budgets its blocks as if the GPU were its own. Each simulated machine has its own lock.
 func (r *rank) waitForGPU() {
-	lock := must(unix.Open(must(os.Executable()), unix.O_RDONLY|unix.O_CLOEXEC, 0))
+	lock := must(unix.Open(cmp.Or(os.Getenv("TUTTI_SIM_MACHINE"), must(os.Executable())), unix.O_RDONLY|unix.O_CLOEXEC, 0))
 	eventually(func() bool {
 		r.Note("waiting for the GPU")
 		return !errors.Is(unix.Flock(lock, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)

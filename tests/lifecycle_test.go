@@ -12,7 +12,7 @@ import (
 )
 
 func TestFinalizeAndDestroy(t *testing.T) {
-	setup{ranks: 3}.run(t, func(r *rank) {
+	setup{ranks: several()}.run(t, func(r *rank) {
 		c := r.connect()
 		queued := c.floats(coll.AllReduce, 50000)
 		issue(queued)

@@ -3,6 +3,9 @@
 // TUTTI_BUILD names the build (default ../build) and TUTTI_DEVICE the memory. The suite also runs as
 // a binary made by "go test -c", from this folder. -short suits a simulated GPU, and processes that
 // take turns on a real one.
+//
+// The tests named TestSimulated bring their own machines, on the simulated driver. Package simulated
+// runs all the others on it.
 package tests
 
 import (
@@ -24,12 +27,15 @@ import (
 var (
 	seed         = flag.Uint64("seed", 1, "seed of the random cases")
 	stallTimeout = flag.Duration("stall", 30*time.Second, "how long one case may take before its job is ended")
+	probe        = flag.Bool("probe", true, "look for GPUs at the start; a rank that first chooses its own does not")
 
 	build   string
 	machine platform.Machine
 )
 
 func TestMain(m *testing.M) {
+	flag.Var(&onlyLayout, "layout", "run only the jobs whose ranks are or can be `processes`, threads or one-thread")
+	flag.Parse()
 	if err := findBuildAndDevice(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -47,7 +53,9 @@ func findBuildAndDevice() (err error) {
 	if err := os.Setenv("NCCL_SOCKET_IFNAME", "lo"); err != nil {
 		return err
 	}
-	machine, err = platform.Probe()
+	if *probe {
+		machine, err = platform.Probe()
+	}
 	return err
 }
 

@@ -125,13 +125,15 @@ func (g *generator) mixture(calls, maxBytes int) []*task {
 func (g *generator) play(captured bool, groups ...[]*task) {
 	tasks := slices.Concat(groups...)
 	submit := func() {
-		for _, group := range groups {
-			if len(group) == 1 {
-				issue(group...)
-			} else {
-				issueGroup(group...)
+		g.together(func() {
+			for _, group := range groups {
+				if len(group) == 1 {
+					issue(group...)
+				} else {
+					issueGroup(group...)
+				}
 			}
-		}
+		})
 	}
 	mode := platform.CaptureMode(g.shared.IntN(2))
 	if captured && g.gpu != nil {
@@ -175,37 +177,50 @@ func (g *generator) sweep(kinds ...coll.Kind) {
 
 var reducingKinds = []coll.Kind{coll.AllReduce, coll.Reduce, coll.ReduceScatter}
 
+// draw runs body with a generator for each rank, on a communicator of each size in turn.
+func (s setup) draw(t *testing.T, stream uint64, sizes []int, body func(*generator)) string {
+	t.Helper()
+	onEach := func(c *comm) { body(newGenerator(c, stream)) }
+	if cmp.Or(s.layout, onlyLayout) == oneThread {
+		return s.forOneThread().run(t, func(r *rank) {
+			seats := newSeats(slices.Max(sizes))
+			for _, size := range sizes {
+				r.actForAll(seats[:size], initAll, onEach)
+			}
+		})
+	}
+	s.ranks = slices.Max(sizes)
+	return s.run(t, func(r *rank) { r.eachSize(sizes, onEach) })
+}
+
 func TestRandomCalls(t *testing.T) {
 	sizes := []int{2, 1, 3, 4, 5, 6, 7, 8, 9}
 	if testing.Short() {
-		sizes = []int{2, 1, 3, 9}
+		sizes = slices.Compact([]int{2, 1, 3, several(), 9})
 	}
-	setup{ranks: 9}.runEach(t, bothLayouts, func(r *rank) {
-		r.eachSize(sizes, func(c *comm) { newGenerator(c, 0).rounds(scaled(100, 10)) })
-	})
-}
-
-func TestRandomCallsWithTwoRanksAProcess(t *testing.T) {
-	setup{ranks: 4, layout: pairs}.run(t, func(r *rank) {
-		r.eachSize([]int{4, 3}, func(c *comm) { newGenerator(c, 1).rounds(scaled(100, 8)) })
-	})
-}
-
-func TestEveryTypeAndOperator(t *testing.T) {
-	sizes := []int{1, 3, 2, 7}[:scaled(4, 2)]
-	setup{ranks: slices.Max(sizes), env: bitForBit()}.run(t, func(r *rank) {
-		r.eachSize(sizes, func(c *comm) {
-			g := newGenerator(c, 2)
-			for _, kind := range reducingKinds[:scaled(3, 1)] {
-				g.sweep(kind)
-			}
+	setup{}.eachLayout(t, []layout{processes, threads, oneThread}, func(t *testing.T, s setup) {
+		s.draw(t, 0, sizes, func(g *generator) {
+			g.staples()
+			g.rounds(scaled(100, 10))
 		})
 	})
 }
 
+func TestRandomCallsWithTwoRanksAProcess(t *testing.T) {
+	setup{layout: pairs}.draw(t, 1, []int{max(4, machine.GPUs), 3}, func(g *generator) { g.rounds(scaled(100, 8)) })
+}
+
+func TestEveryTypeAndOperator(t *testing.T) {
+	sizes := []int{1, several(), 2, 7}[:scaled(4, 2)]
+	setup{env: bitForBit()}.draw(t, 2, sizes, func(g *generator) {
+		for _, kind := range reducingKinds[:scaled(3, 1)] {
+			g.sweep(kind)
+		}
+	})
+}
+
 func TestHundredsOfCallsInOneGroup(t *testing.T) {
-	setup{ranks: 3}.run(t, func(r *rank) {
-		g := newGenerator(r.connect(), 100)
+	setup{}.draw(t, 100, []int{several()}, func(g *generator) {
 		for _, captured := range []bool{false, true} {
 			g.play(captured, g.mixture(scaled(600, 100), g.maxBytes/128))
 			var exchange []*task // all the sends come first, and are too much to buffer

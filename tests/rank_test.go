@@ -3,6 +3,8 @@ package tests
 import (
 	"cmp"
 	"math"
+	"os"
+	"strings"
 	"sync/atomic"
 	"unsafe"
 
@@ -97,6 +99,8 @@ type comm struct {
 	rank, size int
 	calls      uint64 // gives each call a seed that all ranks share
 	ended      bool
+	// pass is set where one thread acts for all ranks. It returns when each of the others has had a turn.
+	pass func()
 }
 
 // adopt has a communicator aborted if the job fails, and destroyed if it is left at the end.
@@ -132,6 +136,16 @@ func (r *rank) eachSize(sizes []int, body func(*comm)) {
 		}
 		r.Barrier()
 	}
+}
+
+// setenv sets variables, each given as NAME=VALUE, for the communicators that all ranks make next.
+func (r *rank) setenv(settings ...string) {
+	r.Barrier()
+	for _, setting := range settings {
+		name, value, _ := strings.Cut(setting, "=")
+		check(os.Setenv(name, value))
+	}
+	r.Barrier()
 }
 
 func (r *rank) sharedID() nccl.UniqueID { return must(r.FromFirst(r.lib.UniqueID)) }

@@ -39,7 +39,7 @@ func TestReplaysMixWithCalls(t *testing.T) {
 }
 
 func TestEmptySendsInAllToAll(t *testing.T) {
-	setup{ranks: 3}.run(t, func(r *rank) {
+	setup{ranks: several()}.run(t, func(r *rank) {
 		c := r.connect()
 		var tasks []*task
 		for peer := range c.size {
@@ -170,7 +170,7 @@ func TestMinAndMaxSkipNaN(t *testing.T) {
 }
 
 func TestOffsetsDifferByRank(t *testing.T) {
-	setup{ranks: 3}.run(t, func(r *rank) {
+	setup{ranks: several()}.run(t, func(r *rank) {
 		c := r.connect()
 		for _, count := range []int{1, 7, scaled(1<<22, 1<<15) + 1} {
 			for offset := range 8 {

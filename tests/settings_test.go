@@ -2,9 +2,10 @@ package tests
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
 	"os"
-	"slices"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -55,10 +56,15 @@ var settingsMatrix = []string{
 	"TUTTI_INVARIANT=1", "NCCL_MAX_CTAS=1", "NCCL_MAX_CTAS=3", "NCCL_P2P_DISABLE=1",
 }
 
+var third = flag.Int("third", 0, "try only the first, second or third of every three settings, and NVLS")
+
 func TestRandomCallsUnderSettings(t *testing.T) {
 	t.Parallel()
-	sizes := []int{3, 2, 5}[:scaled(3, 1)]
+	sizes := []int{several(), 2, 5}[:scaled(3, 1)]
 	for i, setting := range settingsMatrix {
+		if *third != 0 && *third != 1+i%3 && !strings.Contains(setting, "NVLS") {
+			continue
+		}
 		t.Run(setting, func(t *testing.T) {
 			if strings.Contains(setting, "LL128") {
 				needGPU(t, "LL128")
@@ -66,19 +72,16 @@ func TestRandomCallsUnderSettings(t *testing.T) {
 			if strings.Contains(setting, "NVLS") && machine.GPUs < 3 {
 				t.Skip("needs three GPUs on an NVSwitch")
 			}
-			s := setup{ranks: slices.Max(sizes), env: append(strings.Fields(setting), "NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=TUNING")}
+			s := setup{env: append(strings.Fields(setting), "NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=TUNING")}
 			if setting == "NCCL_P2P_DISABLE=1" {
 				s.layout = pairs // pinned memory is shared both within and between processes
 			}
-			wantForced(t, setting, s.run(t, func(r *rank) {
-				r.eachSize(sizes, func(c *comm) {
-					g := newGenerator(c, uint64(3+i))
-					g.staples()
-					g.rounds(scaled(50, 10))
-					if c.size == 3 && !testing.Short() {
-						g.sweep(reducingKinds...)
-					}
-				})
+			wantForced(t, setting, s.draw(t, uint64(3+i), sizes, func(g *generator) {
+				g.staples()
+				g.rounds(scaled(50, 10))
+				if g.size == sizes[0] && !testing.Short() {
+					g.sweep(reducingKinds...)
+				}
 			}))
 		})
 	}
@@ -96,8 +99,36 @@ func wantForced(t *testing.T, setting, log string) {
 	if !onGPU() {
 		protocol = "Simple"
 	}
-	if machine.GPUs > 1 && (algorithm == "NVLS" && !strings.Contains(log, " NVLS ") || protocol == "LL128" && !strings.Contains(log, " LL128 ")) {
+	kind := `\w+`
+	if algorithm == "NVLS" {
+		kind = "ReduceScatter" // init tests multicast by an all-reduce
+	}
+	choice := fmt.Sprintf(`%s of \d+ bytes: %s %s on `, kind, cmp.Or(algorithm, `\w+`), cmp.Or(protocol, `\w+`))
+	if machine.GPUs > 1 && (algorithm == "NVLS" || protocol == "LL128") && !regexp.MustCompile(choice).MatchString(log) {
 		t.Skipf("the results were right, but this machine's links do not allow %s", setting)
 	}
-	wantMatches(t, log, fmt.Sprintf(`bytes: %s %s on `, cmp.Or(algorithm, `\w+`), cmp.Or(protocol, `\w+`)))
+	wantMatches(t, log, choice)
+}
+
+// With one block, a call of a few MiB goes round its slots, and runs the pipelined form of its plan.
+func TestCallsOfManyTicks(t *testing.T) {
+	const bytes = 4<<20 + 20
+	env := []string{"NCCL_MAX_CTAS=1", "NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=TUNING"}
+	log := setup{ranks: 3, env: env}.run(t, func(r *rank) {
+		for algorithm := range strings.FieldsSeq("OneShot TwoShot Ring Tree PAT NVLS") {
+			for _, protocol := range []string{"Simple", "LL128"}[:scaled(2, 1)] {
+				r.setenv("NCCL_ALGO="+algorithm, "NCCL_PROTO="+protocol)
+				c := r.connect()
+				for _, kind := range []coll.Kind{coll.AllReduce, coll.ReduceScatter, coll.AllGather, coll.Reduce, coll.Broadcast}[:scaled(5, 3)] {
+					inputs, outputs := kind.Extent(c.size, true)
+					perform(c.floats(kind, bytes/4/max(inputs, outputs)))
+					c.recycle()
+				}
+				c.destroy()
+			}
+		}
+	})
+	if few := regexp.MustCompile(`.* \d{6,} bytes: .* [1-4] ticks.*`).FindString(log); few != "" || !strings.Contains(log, " ticks") {
+		t.Errorf("not every call took five ticks or more: %s", few)
+	}
 }

@@ -135,7 +135,7 @@ func TestChangingStreams(t *testing.T) {
 
 func TestFirstCallUnderGlobalCapture(t *testing.T) {
 	needGPU(t, "graphs")
-	setup{ranks: 3}.run(t, func(r *rank) {
+	setup{ranks: several()}.run(t, func(r *rank) {
 		for kind := range coll.Collectives + 1 {
 			c := r.connect()
 			var tasks []*task

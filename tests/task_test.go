@@ -251,18 +251,18 @@ func (c *comm) exercise() {
 // capture records a graph. The barriers keep the other threads' calls out of a global capture, and
 // their kernels away from an instantiation, which may wait for them.
 func (c *comm) capture(stream platform.Stream, mode platform.CaptureMode, record func()) platform.Graph {
-	c.team.Barrier()
-	graph := must(c.gpu.Capture(stream, mode, func() error { return catch(record) }, c.team.Barrier))
-	c.team.Barrier()
+	c.meet()
+	graph := must(c.gpu.Capture(stream, mode, func() error { return catch(record) }, c.meet))
+	c.meet()
 	return graph
 }
 
 func (c *comm) discard(graphs ...platform.Graph) {
-	c.team.Barrier()
+	c.meet()
 	for _, graph := range graphs {
 		check(graph.Destroy())
 	}
-	c.team.Barrier()
+	c.meet()
 }
 
 // replay captures what record issues, and replays it twice with different inputs.
@@ -273,6 +273,7 @@ func (c *comm) replay(mode platform.CaptureMode, record func(), tasks ...*task) 
 			t.refill()
 		}
 		check(graph.Launch(c.stream))
+		c.yield()
 		verify(tasks...)
 	}
 	c.discard(graph)
