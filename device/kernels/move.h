@@ -262,6 +262,11 @@ TUTTI_INLINE void moveUnitOn(const Task& task, u32 index, u32 warp) {
   const char* input = task.input + start;
   char* output = task.output + start;
   if (task.isRagged) {
+    if (!Wire::IsPolled && !task.isReduction && !task.multicasts && task.receives + task.sends == 1) {
+      char* slot = block().ports[task.firstPort].slot + start;
+      if (task.receives == 1) return copyRagged<false, true>(output, slot, bytes);
+      if (task.output == nullptr) return copyRagged<true, false>(slot, input, bytes);
+    }
     if (task.localPlace != NoSource) copyRagged(block().bounce[warp], input, bytes);
     input = output = block().bounce[warp];
   }

@@ -1,5 +1,5 @@
-// Buffers that are misaligned, or end within a pack, pass through shared memory. All other code
-// then deals in whole packs only.
+// Buffers that are misaligned, or end within a pack, are copied straight to or from a Simple slot, or
+// else pass through shared memory. All other code then deals in whole packs only.
 #pragma once
 
 #include "block.h"
@@ -23,6 +23,7 @@ TUTTI_INLINE Pack<4> straddling(const Pack<4>& low, const Pack<4>& high, u32 ske
 // Copies up to BounceBytes with one warp, at any alignment, and touches no byte outside either range.
 // Whole packs of the destination are put together from two aligned packs of the source. What is left
 // at each end, under 32 bytes, is copied a byte a thread.
+template <bool ToSlot = false, bool FromSlot = false>
 TUTTI_OUTLINE void copyRagged(char* to, const char* from, u32 bytes) {
   constexpr int RowBytes = 16 * port::WarpSize, Rows = BounceBytes / RowBytes;
   u32 me = port::thread() % port::WarpSize;
@@ -34,19 +35,21 @@ TUTTI_OUTLINE void copyRagged(char* to, const char* from, u32 bytes) {
   char* destination = to + head + 16 * me;
   bool hasHead = me < head && me < bytes, hasTail = tail < bytes;
 
+  auto load = [](Pack<4>& pack, const char* at) { FromSlot ? port::loadSlot(pack, at) : port::loadOnce(pack, at); };
+  auto store = [](char* at, const Pack<4>& pack) { ToSlot ? port::storeSlot(at, pack) : port::storeOnce(at, pack); };
+
   port::warpBarrier();
   Pack<4> low[Rows]{}, high[Rows]{};
   TUTTI_UNROLL
   for (int row = 0; row < Rows; row++) {
     bool exists = row * port::WarpSize + me < packs;
-    if (exists) port::loadOnce(low[row], source + row * RowBytes);
-    if (exists && skew != 0) port::loadOnce(high[row], source + row * RowBytes + 16);
+    if (exists) load(low[row], source + row * RowBytes);
+    if (exists && skew != 0) load(high[row], source + row * RowBytes + 16);
   }
   char headByte = hasHead ? from[me] : 0, tailByte = hasTail ? from[tail] : 0;
   TUTTI_UNROLL
   for (int row = 0; row < Rows; row++) {
-    if (row * port::WarpSize + me < packs)
-      port::storeOnce(destination + row * RowBytes, straddling(low[row], high[row], skew));
+    if (row * port::WarpSize + me < packs) store(destination + row * RowBytes, straddling(low[row], high[row], skew));
   }
   if (hasHead) to[me] = headByte;
   if (hasTail) to[tail] = tailByte;

@@ -112,6 +112,10 @@ func (c *Chooser) option(algorithm *Algorithm, protocol fifo.Protocol, bytes uin
 		bytes = roundUp(ceilDiv(bytes, uint64(first.Split)), cacheLine)
 	}
 	lanes := c.geometry.Lanes - c.geometry.Lanes%len(algorithm.Plans)
+	if algorithm.Family == NVLS && c.machine.System.SM(0) < 100 {
+		// As in NCCL: with the switch doing the work, Hopper needs no more.
+		lanes = min(lanes, max(16, c.limits.MinLanes))
+	}
 	profile := c.machine.Profile
 	with := func(burst plan.Stages, costs ProtocolCosts, slotBytes int) Option {
 		o := Option{Algorithm: algorithm, Protocol: protocol, Burst: burst, Cut: cutUp(bytes, protocol, lanes, costs.MinSliceBytes, slotBytes)}

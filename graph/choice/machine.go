@@ -3,6 +3,7 @@
 package choice
 
 import (
+	"math"
 	"slices"
 
 	"tutti/core/config"
@@ -60,8 +61,12 @@ func OnGPUs(system *topo.System, graphs search.Graphs, takeTurns bool) *Machine 
 	default:
 		m.Profile = PCIe
 	}
-	// As in NCCL, each ring that the links carry gets two blocks.
-	m.Lanes = min(max(2*len(graphs.Ring.Channels), m.Profile.MinLanes), m.Profile.MaxLanes)
+	// As in NCCL, each ring gets two blocks. Off NVLink, the rings are first joined up to 24 GB/s.
+	rings := len(graphs.Ring.Channels)
+	if m.Profile == PCIe {
+		rings = int(math.Ceil(graphs.Ring.Total() / 24))
+	}
+	m.Lanes = min(max(2*rings, m.Profile.MinLanes), m.Profile.MaxLanes)
 
 	m.rings = distinctOrders(graphs.Ring)
 	// The kernels hold the programs of 64 ranks' worth of rings.
