@@ -1,0 +1,153 @@
+package gpu
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+	"testing"
+
+	"tutti/device"
+	"tutti/device/program"
+	"tutti/graph/plan"
+	"tutti/transport/fifo"
+)
+
+const stateAddress = 1 << 40
+
+func newTestEncoder() *Encoder {
+	geometry := fifo.Geometry{Lanes: 2, BurstSlotBytes: fifo.BurstSlotBytes(4)}
+	return NewEncoder(stateAddress, device.Wiring{Geometry: geometry, Links: make([]fifo.Link, 4)})
+}
+
+// makeCalls returns calls whose inputs are their numbers times 16, and which take turns at a number of programs.
+func makeCalls(count, sets, codeBytes int) []device.Call {
+	calls := make([]device.Call, count)
+	for i := range calls {
+		calls[i] = device.Call{Input: uintptr(16 * i), Bytes: 64, ChunkBytes: 64, Cut: device.Cut{SliceBytes: 512, Lanes: 1}}
+		if calls[i].Programs = calls[i%sets].Programs; i < sets {
+			calls[i].Programs = &program.Set{Code: bytes.Repeat([]byte{byte(i + 1)}, codeBytes), Width: 1}
+		}
+	}
+	return calls
+}
+
+func makeBursts(count int, output uintptr) []device.Call {
+	calls := makeCalls(count, 1, 64)
+	for i := range calls {
+		calls[i].Burst, calls[i].Output = plan.Spreads|plan.Reduces, output
+	}
+	return calls
+}
+
+// makeTransfers returns transfers whose buffers are their numbers, to and from three peers in turn.
+func makeTransfers(count int) []device.Transfer {
+	transfers := make([]device.Transfer, count)
+	for i := range transfers {
+		transfers[i] = device.Transfer{Buffer: uintptr(i), Peer: 1 + i%3, IsSend: i%2 == 0, Cut: device.Cut{SliceBytes: 512, Lanes: 1}}
+	}
+	return transfers
+}
+
+var batches = map[string]struct {
+	device.Batch
+	// kernels leaves out the uploads.
+	kernels []Kernel
+}{
+	"a call":             {device.Batch{Calls: makeCalls(1, 1, 64)}, []Kernel{KernelRun}},
+	"a burst":            {device.Batch{Calls: makeBursts(1, 0)}, []Kernel{KernelBurst4}},
+	"a misaligned burst": {device.Batch{Calls: makeBursts(1, 1)}, []Kernel{KernelRun}},
+	"8 bursts":           {device.Batch{Calls: makeBursts(8, 0)}, []Kernel{KernelRun}},
+	"50 calls":           {device.Batch{Calls: makeCalls(50, 3, 200)}, []Kernel{KernelRun}},
+	"150 calls":          {device.Batch{Calls: makeCalls(150, 3, 200)}, []Kernel{KernelRun, KernelRun, KernelRun}},
+	"largest programs":   {device.Batch{Calls: makeCalls(2, 2, program.MaxCodeBytes)}, []Kernel{KernelRun, KernelRun}},
+	"most transfers":     {device.Batch{Transfers: makeTransfers(device.MaxTransfers)}, []Kernel{KernelExchange}},
+	"calls and transfers": {
+		device.Batch{Calls: makeCalls(4, 2, 64), Transfers: makeTransfers(7)}, []Kernel{KernelRun, KernelExchange},
+	},
+}
+
+type launchCounter int
+
+func (c *launchCounter) Launch(Kernel, int, int, []byte) error {
+	*c++
+	return nil
+}
+
+func TestSteadyEncodingAllocatesNothing(t *testing.T) {
+	for name, batch := range batches {
+		e, launches := newTestEncoder(), new(launchCounter)
+		var err error
+		allocations := testing.AllocsPerRun(5, func() { err = cmp.Or(err, e.Encode(&batch.Batch, true, launches)) })
+		if err != nil || allocations > 0 || *launches == 0 {
+			t.Errorf("%s: %v allocations, %d launches, error %v", name, allocations, *launches, err)
+		}
+	}
+}
+
+func decode[T any](data []byte) (record T) {
+	copy(bytesOf(&record), data)
+	return record
+}
+
+// reader finds in the launches what the kernels would.
+type reader struct {
+	table   [TableBytes]byte
+	kernels []Kernel
+	calls   []Call
+	// codes holds the batch from each call's code on.
+	codes   [][]byte
+	buffers map[int][]uintptr
+}
+
+func (r *reader) Launch(kernel Kernel, _, _ int, parameter []byte) error {
+	if kernel == KernelUpload {
+		upload := decode[Upload](parameter)
+		copy(r.table[upload.To-stateAddress-tableAt:], upload.Data[:upload.Bytes])
+		return nil
+	}
+	if r.kernels = append(r.kernels, kernel); kernel != KernelRun && kernel != KernelExchange {
+		r.calls, r.codes = append(r.calls, decode[BurstLaunch](parameter).Call), append(r.codes, nil)
+		return nil
+	}
+	launch := decode[Launch](parameter)
+	batch := slices.Clone(r.table[:launch.BatchBytes])
+	if launch.BatchBytes <= InlineBytes {
+		batch = launch.Batch[:launch.BatchBytes]
+	}
+	for i := range int(launch.Count) {
+		if kernel == KernelRun {
+			call := decode[Call](batch[i*callBytes:])
+			r.calls, r.codes = append(r.calls, call), append(r.codes, batch[call.CodeAt:min(len(batch), MaxCallBytes)])
+			continue
+		}
+		queue := decode[Queue](batch[i*queueBytes:])
+		key := (&device.Transfer{Peer: int(queue.Peer), IsSend: queue.IsSend}).Queue()
+		for j := range int(queue.Transfers) {
+			r.buffers[key] = append(r.buffers[key], decode[Transfer](batch[int(queue.TransfersAt)+j*transferBytes:]).Buffer)
+		}
+	}
+	return nil
+}
+
+func TestBatchSharesLaunchesAndKeepsItsOrder(t *testing.T) {
+	e := newTestEncoder()
+	for _, name := range slices.Sorted(maps.Keys(batches)) {
+		batch, r := batches[name], &reader{buffers: map[int][]uintptr{}}
+		if err := e.Encode(&batch.Batch, false, r); err != nil || !slices.Equal(r.kernels, batch.kernels) || len(r.calls) != len(batch.Calls) {
+			t.Fatalf("%s: %d calls in the kernels %v, error %v; want the kernels %v", name, len(r.calls), r.kernels, err, batch.kernels)
+		}
+		for i, call := range batch.Calls {
+			if r.calls[i].Input != call.Input || call.Burst == 0 && !bytes.HasPrefix(r.codes[i], call.Programs.Code) {
+				t.Errorf("%s: call %d is %+v, or lacks its code", name, i, r.calls[i])
+			}
+		}
+		want := map[int][]uintptr{}
+		for _, transfer := range batch.Transfers {
+			want[transfer.Queue()] = append(want[transfer.Queue()], transfer.Buffer)
+		}
+		if !maps.EqualFunc(r.buffers, want, slices.Equal) {
+			t.Errorf("%s: the queues do not hold their transfers in order", name)
+		}
+	}
+}
