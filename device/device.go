@@ -3,6 +3,7 @@ package device
 
 import (
 	"os"
+	"sync/atomic"
 
 	"tutti/core/coll"
 	"tutti/core/status"
@@ -97,6 +98,11 @@ type Wiring struct {
 	Links []fifo.Link
 	// OwnView and AllView are the addresses of multicast memory, if there is any: see Team.
 	OwnView, AllView uintptr
+	// Turnstile is the address of a status.Turnstile, if calls may have turns.
+	Turnstile uintptr
+	// Crowd counts the communicators, this one included, whose ranks fill this GPU between them. It
+	// changes as they come and go.
+	Crowd *atomic.Int32
 	// OrderReplays keeps graph replays in order with the communicator's other work.
 	OrderReplays bool
 }
@@ -169,6 +175,8 @@ type Call struct {
 	// Burst, if set, describes the programs, and the call runs from it instead.
 	Burst     plan.Stages
 	Signature status.Signature
+	// Turns, if not 0, is the number of ticks, between which all ranks meet at the turnstile.
+	Turns int
 	// IsLocal marks a call that no other rank takes part in. It gets no number.
 	IsLocal bool
 	// Fold is Sum, Prod, Max or Min. The type is the signature's.

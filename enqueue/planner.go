@@ -13,12 +13,13 @@ import (
 type route struct {
 	programs   *program.Set
 	burst      plan.Stages
+	turns      int
 	chunkBytes uint64
 	cut        device.Cut
 }
 
 func (r route) applyTo(c device.Call) device.Call {
-	c.Programs, c.Burst, c.ChunkBytes, c.Cut = r.programs, r.burst, r.chunkBytes, r.cut
+	c.Programs, c.Burst, c.Turns, c.ChunkBytes, c.Cut = r.programs, r.burst, r.turns, r.chunkBytes, r.cut
 	return c
 }
 
@@ -71,7 +72,7 @@ func (p *planner) route(option choice.Option, rank int) (route, error) {
 		}
 		p.programs[option.Algorithm] = set
 	}
-	return route{set, option.Burst, option.ChunkBytes, device.Cut{Protocol: option.Protocol, SliceBytes: option.SliceBytes, Lanes: option.Lanes}}, nil
+	return route{set, option.Burst, option.Turns, option.ChunkBytes, device.Cut{Protocol: option.Protocol, SliceBytes: option.SliceBytes, Lanes: option.Lanes}}, nil
 }
 
 func compile(algorithm *choice.Algorithm, rank int) (*program.Set, error) {

@@ -48,6 +48,8 @@ type Comm struct {
 	// jobFailure is the first error of a job that nobody waited for, or of creation.
 	jobFailure  atomic.Pointer[error]
 	isFinalized atomic.Bool
+	// crowd is device.Wiring's.
+	crowd atomic.Int32
 
 	mutex sync.Mutex // guards the rest
 	// splits counts the calls of Split; lastSplit is closed when the latest is done with the mesh.
@@ -61,6 +63,7 @@ type parts struct {
 	mesh      *bootstrap.Mesh
 	links     *memlink.Links
 	multicast *memlink.Multicast // nil without it
+	turnstile *turnstile         // likewise
 	executor  device.Executor
 	monitor   *health.Monitor
 	queue     *enqueue.Queue

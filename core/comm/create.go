@@ -49,6 +49,7 @@ func (c *Comm) create() error {
 		{"topology", s.surveyMachine},
 		{"links", s.link},
 		{"multicast", s.shareMulticast},
+		{"turnstile", s.shareTurnstile},
 		{"kernels", s.prepareExecutor},
 		{"self-test", s.proveMulticast},
 		{"barrier", s.confirm},
@@ -93,12 +94,15 @@ func (s *creation) agree() (err error) {
 }
 
 func (s *creation) prepareExecutor() (err error) {
-	wiring := device.Wiring{Rank: s.rank, Geometry: s.geometry, Links: s.made.links.To, OrderReplays: s.settings.GraphMixing}
+	wiring := device.Wiring{Rank: s.rank, Geometry: s.geometry, Links: s.made.links.To, Crowd: &s.crowd, OrderReplays: s.settings.GraphMixing}
 	if m := s.made.multicast; m != nil {
 		wiring.OwnView, wiring.AllView = m.OwnView, m.AllView
 	}
+	if t := s.made.turnstile; t != nil {
+		wiring.Turnstile = t.onDevice.Address
+	}
 	if s.made.executor, err = s.device.NewExecutor(wiring); err == nil {
-		s.made.monitor = health.Start(s.made.mesh, s.made.executor.Status(), s.device.Info().IsGPU())
+		s.made.monitor = health.Start(s.made.mesh, s.made.executor.Status(), s.made.turnstile.record(), s.device.Info().IsGPU())
 	}
 	return err
 }
@@ -120,7 +124,7 @@ func (s *creation) open() {
 	s.made.queue = s.newQueue(choice.New(s.machine, s.geometry, s.terms.Limits))
 	s.reportGraphs()
 	s.log.Info(diag.Init, "%d lanes by the %s profile; %s", s.geometry.Lanes, s.machine.Profile.Name, s.describeLinks())
-	neighbours.add(s.Comm, s.terms.sharers[s.rank])
+	neighbours.set(s.Comm, s.terms.sharers[s.rank])
 	s.parts.Store(&s.made)
 }
 

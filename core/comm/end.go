@@ -104,7 +104,7 @@ func (c *Comm) dismantle(cause error, deed string, done chan struct{}) {
 	p.monitor.Stop(cause)
 	p.mesh.Leave(bootstrap.Departure{Cause: health.Blame(p.mesh, deed)})
 	p.mesh.Close()
-	neighbours.remove(c)
+	neighbours.set(c, 0)
 	p.queue.Close(cause)
 	waitUntil(p.executor.IsIdle)
 	if p.executor.IsCaptured() {
@@ -119,6 +119,10 @@ func (c *Comm) dismantle(cause error, deed string, done chan struct{}) {
 func (p *parts) free() {
 	if p.executor != nil {
 		p.executor.Close()
+	}
+	if p.turnstile != nil {
+		p.turnstile.onDevice.Unmap()
+		p.turnstile.onHost.Unmap()
 	}
 	if p.multicast != nil {
 		p.multicast.Close()

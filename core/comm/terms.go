@@ -54,6 +54,8 @@ type terms struct {
 	lanesThatFit int
 	// takeTurns is set if some GPU is switched between processes.
 	takeTurns bool
+	// shareProcesses is set if some process has several ranks.
+	shareProcesses bool
 }
 
 func reconcile(members []member) (terms, error) {
@@ -67,6 +69,7 @@ func reconcile(members []member) (terms, error) {
 		if !slices.Contains(t.p2pLevels, m.P2PLevel) {
 			t.p2pLevels = append(t.p2pLevels, m.P2PLevel)
 		}
+		t.shareProcesses = t.shareProcesses || slices.ContainsFunc(members[:rank], func(other member) bool { return other.Process == m.Process })
 		t.Invariant = t.Invariant || m.Limits.Invariant
 		t.MinLanes = min(t.MinLanes, m.Limits.MinLanes)
 		t.MaxLanes = config.TighterLimit(t.MaxLanes, m.Limits.MaxLanes)
@@ -113,36 +116,4 @@ func (t *terms) budget(members []member, rank int) error {
 	t.sharers = append(t.sharers, max(sharers, me.Sharers, 1))
 	t.lanesThatFit = config.TighterLimit(t.lanesThatFit, max(me.Device.Lanes/t.sharers[rank], 1))
 	return nil
-}
-
-// neighbours remembers how many ranks share each live communicator's GPU. The ranks that a smaller
-// communicator leaves out still need their room on it.
-var neighbours = sharerCounts{byComm: map[*Comm]int{}}
-
-type sharerCounts struct {
-	mutex  sync.Mutex
-	byComm map[*Comm]int
-}
-
-func (s *sharerCounts) add(c *Comm, sharers int) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	s.byComm[c] = sharers
-}
-
-func (s *sharerCounts) remove(c *Comm) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	delete(s.byComm, c)
-}
-
-func (s *sharerCounts) most(on device.Device) (sharers int) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	for c, count := range s.byComm {
-		if c.device == on {
-			sharers = max(sharers, count)
-		}
-	}
-	return sharers
 }

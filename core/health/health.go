@@ -16,6 +16,8 @@ import (
 
 const (
 	checkInterval = 50 * time.Millisecond
+	// gateLimit is how long a stream waits at the turnstile before the kernel behind it takes over.
+	gateLimit = 250 * time.Millisecond
 	// unreadLimit is how long a failed call holds its stream for an application that does not ask.
 	unreadLimit = 10 * time.Second
 )
@@ -29,6 +31,8 @@ type failure struct {
 type Monitor struct {
 	mesh   *bootstrap.Mesh
 	record *status.Record
+	// turnstile is nil unless the rank waits in its stream.
+	turnstile *status.Turnstile
 	// holds is set where calls are queued: a failed one then holds its stream until Stop.
 	holds   bool
 	failure atomic.Pointer[failure]
@@ -40,11 +44,14 @@ type Monitor struct {
 	// The watching goroutine's own. departedAt is each peer's place in the count of departures.
 	departedAt [coll.MaxRanks]uint64
 	warnedAt   time.Time
+	// arrivals is this rank's count at the turnstile, which has not changed since arrivedAt.
+	arrivals  uint64
+	arrivedAt time.Time
 }
 
 // Start starts watching.
-func Start(mesh *bootstrap.Mesh, record *status.Record, holds bool) *Monitor {
-	m := &Monitor{mesh: mesh, record: record, holds: holds, stop: make(chan struct{}), stopped: make(chan struct{})}
+func Start(mesh *bootstrap.Mesh, record *status.Record, turnstile *status.Turnstile, holds bool) *Monitor {
+	m := &Monitor{mesh: mesh, record: record, turnstile: turnstile, holds: holds, stop: make(chan struct{}), stopped: make(chan struct{})}
 	go func() {
 		defer close(m.stopped)
 		if err := fault.Guard(m.watch); err != nil {
@@ -59,6 +66,7 @@ func (m *Monitor) Stop(cause error) {
 	m.stopOnce.Do(func() {
 		m.failure.CompareAndSwap(nil, &failure{fault.Flatten(cause), time.Now()})
 		m.record.Order(status.Release)
+		m.openGate()
 		close(m.stop)
 		<-m.stopped
 	})
@@ -119,6 +127,7 @@ func (m *Monitor) watch() error {
 			return nil
 		case <-ticker.C:
 		}
+		m.checkGate()
 		if f := m.failure.Load(); f == nil {
 			// Peers get the first cause, not the rank that it happened to reach them through.
 			if departure := m.check(); departure != nil {
@@ -129,6 +138,24 @@ func (m *Monitor) watch() error {
 		} else if time.Since(f.at) > unreadLimit {
 			m.record.Order(status.Trap)
 		}
+	}
+}
+
+// checkGate ends a long wait in the stream, which tells nothing. The kernel behind it waits on, and reports.
+func (m *Monitor) checkGate() {
+	if m.turnstile == nil {
+		return
+	}
+	if arrivals := m.turnstile.Arrivals[m.mesh.Rank()].Load(); arrivals != m.arrivals {
+		m.arrivals, m.arrivedAt = arrivals, time.Now()
+	} else if time.Since(m.arrivedAt) > gateLimit {
+		m.openGate()
+	}
+}
+
+func (m *Monitor) openGate() {
+	if m.turnstile != nil {
+		m.turnstile.Gates[m.mesh.Rank()].Store(1)
 	}
 }
 

@@ -139,13 +139,16 @@ func (e *executor) Join(batch *device.Batch) error {
 
 // Launch implements gpu.Launcher.
 func (e *executor) Launch(kernel gpu.Kernel, blocks, threads int, parameter []byte) error {
-	runsCalls := kernel != gpu.KernelUpload
+	runsCalls := kernel.RunsCalls()
 	err := launch(e.functions[kernel], e.stream, blocks, threads, e.canOverlap && runsCalls, parameter)
 	if err == nil && runsCalls && !e.isCaptured {
 		e.launchedBlocks += uint32(blocks)
 	}
 	return err
 }
+
+// AwaitGate implements gpu.Launcher.
+func (e *executor) AwaitGate(address uintptr) error { return waitCounter(e.stream, address, 1) }
 
 // IsIdle is also true once the context has failed or is gone, for then nothing runs in it.
 func (e *executor) IsIdle() bool {

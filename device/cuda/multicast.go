@@ -20,8 +20,8 @@ var multicast struct {
 
 // multicastProperties is a CUmulticastObjectProp.
 type multicastProperties struct {
-	members                   uint32
-	bytes, handleKinds, flags uint64
+	members               uint32
+	bytes, handleKinds, _ uint64
 }
 
 // NewTeam implements device.Multicaster.

@@ -1,8 +1,10 @@
 package gpu
 
 import (
+	"cmp"
 	"math/bits"
 	"slices"
+	"sync/atomic"
 
 	"tutti/core/coll"
 	"tutti/device"
@@ -18,6 +20,7 @@ const (
 	KernelRun Kernel = iota
 	KernelExchange
 	KernelUpload
+	KernelArrive
 	KernelBurst2
 	KernelBurst4
 	KernelBurst8
@@ -26,20 +29,29 @@ const (
 
 // Name is the kernel's symbol.
 func (k Kernel) Name() string {
-	return [Kernels]string{"tuttiRun", "tuttiExchange", "tuttiUpload", "tuttiBurst2", "tuttiBurst4", "tuttiBurst8"}[k]
+	return [Kernels]string{"tuttiRun", "tuttiExchange", "tuttiUpload", "tuttiArrive", "tuttiBurst2", "tuttiBurst4", "tuttiBurst8"}[k]
 }
+
+// RunsCalls reports whether the kernel's blocks are lanes.
+func (k Kernel) RunsCalls() bool { return k != KernelUpload && k != KernelArrive }
 
 // Launcher launches kernels in one stream. It copies the parameter before it returns.
 type Launcher interface {
 	Launch(kernel Kernel, blocks, threads int, parameter []byte) error
+	// AwaitGate makes the stream wait until the word at an address is 1.
+	AwaitGate(address uintptr) error
 }
 
 // Encoder holds one communicator's parameters, and reuses their memory from batch to batch.
 type Encoder struct {
 	// Each parameter is an object of its own, as C may be given none that holds a Go pointer.
-	launch *Launch
-	burst  *BurstLaunch
-	upload *Upload
+	launch  *Launch
+	burst   *BurstLaunch
+	upload  *Upload
+	arrival *Arrival
+	crowd   *atomic.Int32
+	// mostThreads is the size of the current batch's largest block.
+	mostThreads int
 	// The launch being encoded.
 	data, code      []byte
 	sets            []placedSet
@@ -58,7 +70,7 @@ func NewEncoder(state uintptr, w device.Wiring) *Encoder {
 		State: state, Burst: Shape{uint32(g.Offset(fifo.Classes)), uint32(g.BurstSlotBytes)},
 		Rank: uint32(w.Rank), Ranks: uint32(len(w.Links)), LaneBytes: uint32(g.LaneBytes()),
 	}
-	e := &Encoder{launch: &Launch{Communicator: comm, OwnView: w.OwnView, AllView: w.AllView}, burst: &BurstLaunch{Communicator: comm}, upload: new(Upload)}
+	e := &Encoder{launch: &Launch{Communicator: comm, OwnView: w.OwnView, AllView: w.AllView}, burst: &BurstLaunch{Communicator: comm}, upload: new(Upload), arrival: &Arrival{comm, w.Turnstile}, crowd: cmp.Or(w.Crowd, new(atomic.Int32))}
 	for class := range fifo.Classes {
 		e.launch.Shapes[class] = Shape{uint32(g.Offset(class)), uint32(g.SlotBytes[class])}
 		if class >= fifo.Summed {
@@ -78,14 +90,17 @@ const (
 )
 
 // Encode launches a batch's collectives, as many at a time as fit, and then its transfers. With
-// isCounted, the blocks of every kernel but KernelUpload count themselves in the State when they end.
+// isCounted, the blocks of the kernels that run calls count themselves in the State when they end.
 func (e *Encoder) Encode(batch *device.Batch, isCounted bool, to Launcher) error {
 	if e.launch.IsCounted = 0; isCounted {
 		e.launch.IsCounted = 1
 	}
+	// A full block fills a multiprocessor. Smaller ones let up to four communicators be resident at
+	// once, where part of each could otherwise keep the rest of all from starting.
+	e.mostThreads = max(MaxThreads/int(max(e.crowd.Load(), 1))&^(MinThreads-1), MinThreads)
 	for calls := batch.Calls; len(calls) > 0; {
 		count := e.placePrograms(calls)
-		if err := e.launchCalls(calls[:count], to); err != nil {
+		if err := e.launchInTurns(calls[:count], to); err != nil {
 			return err
 		}
 		calls = calls[count:]
@@ -111,13 +126,13 @@ func encodeCall(c *device.Call) Call {
 	}
 }
 
-func (e *Encoder) launchBurst(to Launcher) error {
-	e.burst.IsCounted = e.launch.IsCounted
+// burstThreads sizes the block of a burst kernel, and reports whether one can run the call.
+func (e *Encoder) burstThreads() (int, bool) {
+	c := &e.burst.Call
 	// A warp more than the slice needs posts the notes, and so holds up no data.
-	warps := (min(uint64(e.burst.Call.SliceBytes), e.burst.Call.ChunkBytes) + 255) / 256
+	warps := (min(uint64(c.SliceBytes), c.ChunkBytes) + 255) / 256
 	threads := min(32*int(warps+1), int(e.burst.Burst.SlotBytes/16))
-	kernel := KernelBurst2 + Kernel(bits.Len32(e.burst.Ranks-1)-1)
-	return to.Launch(kernel, int(e.burst.Call.Lanes), threads, bytesOf(e.burst))
+	return threads, !c.IsMisaligned && c.Bytes%8 == 0 && (threads <= e.mostThreads || e.mostThreads == MaxThreads)
 }
 
 // start starts a batch of a size, with a number of calls or queues.
@@ -133,6 +148,9 @@ func aligned(bytes int) int { return (bytes + 15) &^ 15 }
 func (e *Encoder) placePrograms(calls []device.Call) int {
 	e.code, e.sets = e.code[:0], e.sets[:0]
 	for i := range calls {
+		if i > 0 && (calls[i].Turns > 0 || calls[0].Turns > 0) {
+			return i
+		}
 		var code []byte
 		if _, isPlaced := e.placeOf(calls[i].Programs); !isPlaced && calls[i].Burst == 0 {
 			code = calls[i].Programs.Code
@@ -156,10 +174,28 @@ func (e *Encoder) placeOf(set *program.Set) (int, bool) {
 	return 0, false
 }
 
-func (e *Encoder) launchCalls(calls []device.Call, to Launcher) error {
+// launchInTurns gives each tick of a call that has turns its own launch, with the turnstile between.
+func (e *Encoder) launchInTurns(calls []device.Call, to Launcher) error {
+	turns := calls[0].Turns
+	for tick := min(turns, 1); ; tick++ {
+		if err := e.launchCalls(calls, tick, to); err != nil || tick == turns {
+			return err
+		}
+		if err := to.Launch(KernelArrive, 1, 1, bytesOf(e.arrival)); err != nil {
+			return err
+		}
+		if err := to.AwaitGate(e.arrival.Turnstile + GateAt(int(e.arrival.Rank))); err != nil {
+			return err
+		}
+	}
+}
+
+func (e *Encoder) launchCalls(calls []device.Call, onlyTick int, to Launcher) error {
 	if len(calls) == 1 && calls[0].Burst != 0 {
-		if e.burst.Call = encodeCall(&calls[0]); !e.burst.Call.IsMisaligned && e.burst.Call.Bytes%8 == 0 {
-			return e.launchBurst(to)
+		e.burst.Call, e.burst.IsCounted = encodeCall(&calls[0]), e.launch.IsCounted
+		if threads, isPlain := e.burstThreads(); isPlain {
+			kernel := KernelBurst2 + Kernel(bits.Len32(e.burst.Ranks-1)-1)
+			return to.Launch(kernel, calls[0].Lanes, threads, bytesOf(e.burst))
 		}
 	}
 	codeAt := len(calls) * callBytes
@@ -168,7 +204,7 @@ func (e *Encoder) launchCalls(calls []device.Call, to Launcher) error {
 	for i := range calls {
 		c := &calls[i]
 		encoded, ops := encodeCall(c), 1
-		if c.Burst == 0 {
+		if encoded.OnlyTick = uint32(onlyTick); c.Burst == 0 {
 			at, _ := e.placeOf(c.Programs)
 			encoded.CodeAt, ops = uint32(codeAt+at), c.Programs.Width
 		}
@@ -185,7 +221,7 @@ func (e *Encoder) fit(cut device.Cut, ops int) {
 	if cut.Protocol == fifo.LL {
 		threads = cut.SliceBytes / 8 * max(1, ops/2)
 	}
-	e.threads = min(max(e.threads, threads), MaxThreads)
+	e.threads = min(max(e.threads, threads), e.mostThreads)
 }
 
 func (e *Encoder) launchTransfers(transfers []device.Transfer, to Launcher) error {

@@ -43,7 +43,8 @@ type Call struct {
 	IsMisaligned bool
 	Burst        plan.Stages
 	IsRooted     bool
-	_            [5]byte
+	// OnlyTick, if not 0, is the one tick to run, counted from 1.
+	OnlyTick uint32
 }
 
 // Transfer is a device.Transfer.
@@ -126,6 +127,12 @@ type BurstLaunch struct {
 	Communicator
 	Call              Call
 	Inboxes, Outboxes [fifo.MaxBurstRanks]uintptr
+}
+
+// Arrival is the parameter of tuttiArrive.
+type Arrival struct {
+	Communicator
+	Turnstile uintptr
 }
 
 // Upload is the parameter of tuttiUpload.

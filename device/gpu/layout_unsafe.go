@@ -1,6 +1,10 @@
 package gpu
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"tutti/core/status"
+)
 
 // Places in a State.
 const (
@@ -9,6 +13,9 @@ const (
 	tableAt          = unsafe.Offsetof(State{}.Table)
 	lanesAt          = unsafe.Offsetof(State{}.Lanes)
 )
+
+// GateAt is the place of a rank's gate in a status.Turnstile.
+func GateAt(rank int) uintptr { return unsafe.Offsetof(status.Turnstile{}.Gates) + 8*uintptr(rank) }
 
 // Sizes of a batch's records.
 const (

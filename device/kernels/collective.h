@@ -104,21 +104,30 @@ struct LaneBoxes {
   TUTTI_INLINE char* outbox(u32 peer) const { return block().lane.peers[peer].outbox; }
 };
 
+// Whether the call takes a number: it has peers, and has not begun in an earlier launch.
+TUTTI_INLINE bool isNew(const Call& call) { return !call.isLocal && call.onlyTick <= 1; }
+
+TUTTI_INLINE Tick nextTick(const Call& call, Entry entry, Tick tick) {
+  u64 position = tick.position + u64{call.lanes} * call.sliceBytes;
+  return {position, (tick.activeLags << 1 | (position < call.chunkBytes)) & ((2 << entry.maxLag) - 1)};
+}
+
 // `number` counts the calls that this lane has served, this one included.
 TUTTI_INLINE bool runCall(const Launch& launch, const char* batch, const Call& call, u32 number) {
-  if (!call.isLocal) postNote(launch.comm, call, number, LaneBoxes{});
+  if (isNew(call)) postNote(launch.comm, call, number, LaneBoxes{});
   const char* code = batch + call.codeAt;
   Entry entry = reinterpret_cast<const Entry*>(code)[call.programs == 1 ? 0 : port::block() % call.programs];
   Tick tick{u64{port::block()} * call.sliceBytes, 1};
+  TUTTI_ROLLED
+  for (u32 earlier = 1; earlier < call.onlyTick; earlier++) tick = nextTick(call, entry, tick);
   do {
     TUTTI_ROLLED
     for (u32 step = 0; step < entry.steps; step++) {
       if (!runStep(launch, call, code, reinterpret_cast<const Step*>(code + entry.stepsAt)[step], tick, number))
         return false;
     }
-    tick.position += u64{call.lanes} * call.sliceBytes;
-    tick.activeLags = (tick.activeLags << 1 | (tick.position < call.chunkBytes)) & ((2 << entry.maxLag) - 1);
-  } while (tick.activeLags != 0);
+    tick = nextTick(call, entry, tick);
+  } while (tick.activeLags != 0 && call.onlyTick == 0);
   if (call.isRooted) checkNotes(launch.comm, call, number, LaneBoxes{});
   return true;
 }

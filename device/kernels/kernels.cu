@@ -3,6 +3,7 @@
 #include "burst.h"
 #include "collective.h"
 #include "exchange.h"
+#include "turnstile.h"
 
 namespace tutti {
 
@@ -45,7 +46,7 @@ TUTTI_INLINE bool runCalls(const Launch& launch, Counts& counts) {
     if (port::block() >= call.lanes) continue;
     if (call.burst != 0) {
       if (!runBurstInBatch(launch.comm, call, counts)) return false;
-    } else if (!runCall(launch, batch, call, counts.calls += !call.isLocal)) {
+    } else if (!runCall(launch, batch, call, counts.calls += isNew(call))) {
       return false;
     }
   }
@@ -141,6 +142,8 @@ TUTTI_KERNEL(tuttiExchange, tutti::MaxThreads, 1, tutti::Launch, launch) {
 TUTTI_KERNEL(tuttiBurst2, tutti::MaxBurstThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<2>(launch); }
 TUTTI_KERNEL(tuttiBurst4, tutti::MaxBurstThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<4>(launch); }
 TUTTI_KERNEL(tuttiBurst8, tutti::MaxBurstThreads / 2, 1, tutti::BurstLaunch, launch) { tutti::runBurst<8>(launch); }
+
+TUTTI_KERNEL(tuttiArrive, 1, 1, tutti::Arrival, arrival) { tutti::arrive(arrival); }
 
 // Copies a piece of a batch that is too large for the parameters to the state's table.
 TUTTI_KERNEL(tuttiUpload, tutti::MaxThreads, 1, tutti::Upload, upload) {

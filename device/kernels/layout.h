@@ -71,6 +71,10 @@ struct Status {
   Mismatch mismatches[MaxRanks];
 };
 
+struct Turnstile {
+  u64 arrivals[MaxRanks], gates[MaxRanks];
+};
+
 // device/program
 
 constexpr u8 NoSource = 0xff;
@@ -121,6 +125,7 @@ struct alignas(16) Call {
   Fold fold;
   Scaling scaling;
   u8 isLocal, isMisaligned, burst, isRooted;
+  u32 onlyTick;
 };
 
 struct alignas(16) Transfer {
@@ -183,6 +188,11 @@ struct BurstLaunch {
   Call call;
   char* inboxes[MaxBurstRanks];
   char* outboxes[MaxBurstRanks];
+};
+
+struct Arrival {
+  Communicator comm;
+  Turnstile* turnstile;
 };
 
 constexpr u32 UploadBytes = 4064;

@@ -125,7 +125,7 @@ TUTTI_INLINE void storeRelaxed(Pair* at, Pair value) {
                : "memory");
 }
 
-TUTTI_INLINE void fence() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+TUTTI_INLINE void fence() { asm volatile("fence.sc.sys;" ::: "memory"); }
 
 // Adds one, with release order among this GPU's threads. Only for this GPU's own memory.
 TUTTI_INLINE void countLocal(u32* at) { asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(at) : "memory"); }

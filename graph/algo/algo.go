@@ -16,6 +16,9 @@ type Request struct {
 	Parents []int
 	// Pipelined asks for a plan that overlaps the stages of successive slices, where one can.
 	Pipelined bool
+	// Lockstep, with Pipelined, asks of OneShot and TwoShot that each message be read in the tick after
+	// the one in which it is sent.
+	Lockstep bool
 }
 
 // Generator returns a plan, or nil if the algorithm does not serve the request.

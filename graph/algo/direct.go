@@ -83,7 +83,7 @@ func (d direct) steps() []plan.Step {
 	default:
 		send = append(send, own)
 	}
-	if len(send) == 0 || len(gather) == 0 {
+	if (len(send) == 0 || len(gather) == 0) && !d.Lockstep {
 		return []plan.Step{send, gather}
 	}
 	return d.stages(send, gather)
@@ -130,7 +130,11 @@ func (r Request) twoShotBroadcast(me int) []plan.Step {
 			return move(plan.In(r.chunkOf(owner)), plan.Rank(owner), plan.Out(r.chunkOf(owner)))
 		})}
 	}
-	return r.stages(plan.Step{move(plan.Rank(r.Root), append(messages(owners), plan.Out(r.chunkOf(me)))...)}, r.collect(owners))
+	passOn := plan.Step{move(plan.Rank(r.Root), append(messages(owners), plan.Out(r.chunkOf(me)))...)}
+	if r.Lockstep {
+		return r.stages(nil, passOn, r.collect(owners))
+	}
+	return r.stages(passOn, r.collect(owners))
 }
 
 // inputs lists every rank's contribution in the order of ranks; mine is a chunk of the input.

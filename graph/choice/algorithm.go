@@ -39,6 +39,8 @@ type Algorithm struct {
 	load   *load
 	// pipelined is the form for calls of several ticks. It is nil if there is no other.
 	pipelined *Algorithm
+	// lockstep is the form for ranks that meet at a turnstile after each tick, or nil.
+	lockstep *Algorithm
 }
 
 // Verify verifies the plans.
@@ -70,6 +72,9 @@ func (c *Chooser) algorithmsFor(kind coll.Kind, root int) []*Algorithm {
 		if algorithm := c.write(family, algo.Request{Kind: kind, Root: root}); algorithm != nil {
 			if pipelined := c.write(family, algo.Request{Kind: kind, Root: root, Pipelined: true}); pipelined.load.lag > 0 {
 				algorithm.pipelined = pipelined
+			}
+			if c.machine.HasTurnstile && family.isInRankOrder() {
+				algorithm.lockstep = c.write(family, algo.Request{Kind: kind, Root: root, Pipelined: true, Lockstep: true})
 			}
 			c.algorithms[key] = append(c.algorithms[key], algorithm)
 		}

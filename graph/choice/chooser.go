@@ -28,6 +28,8 @@ type Option struct {
 	// Burst holds the plan's stages if the call runs as one burst.
 	Burst plan.Stages
 	Cut
+	// Turns, if not 0, is the number of ticks, between which all ranks meet at the turnstile.
+	Turns int
 	// Microseconds is the predicted time.
 	Microseconds float64
 }
@@ -117,6 +119,14 @@ func (c *Chooser) option(algorithm *Algorithm, protocol fifo.Protocol, bytes uin
 		lanes = min(lanes, max(16, c.limits.MinLanes))
 	}
 	profile := c.machine.Profile
+	if algorithm.lockstep != nil {
+		cut := cutUp(bytes, protocol, lanes, profile.Protocols[protocol].MinSliceBytes, c.geometry.SlotBytes[fifo.Collective.With(protocol)])
+		o := Option{Algorithm: algorithm.lockstep, Protocol: protocol, Cut: cut, Turns: int(cut.Ticks) + first.Hops}
+		costs := profile.Protocols[protocol]
+		costs.Hop = contextSwitch * float64(c.machine.Ranks()-1)
+		o.Microseconds = c.machine.time(o, costs)
+		return o
+	}
 	with := func(burst plan.Stages, costs ProtocolCosts, slotBytes int) Option {
 		o := Option{Algorithm: algorithm, Protocol: protocol, Burst: burst, Cut: cutUp(bytes, protocol, lanes, costs.MinSliceBytes, slotBytes)}
 		if o.Ticks > 1 && algorithm.pipelined != nil {

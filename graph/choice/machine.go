@@ -22,6 +22,8 @@ type Machine struct {
 	Lanes int
 	// CanMulticast allows the plans that need multicast memory.
 	CanMulticast bool
+	// HasTurnstile lets ranks wait in their streams between ticks.
+	HasTurnstile bool
 
 	// memories gives, for each rank, the lowest rank that shares its GPU or host memory.
 	memories []int

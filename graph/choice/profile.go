@@ -52,7 +52,10 @@ var (
 	PCIe   = between("PCIe", 2, 4, 2<<20, 1.5)
 )
 
-// Turns is for processes that take turns on a GPU. Each hop costs a time slice.
+// contextSwitch is the time in which a GPU goes from a process that waits in its stream to another.
+const contextSwitch = 150
+
+// Turns is for processes that take turns on a GPU. A hop for which a kernel waits costs a time slice.
 var Turns = func() *Profile {
 	p := between("turn-taking", 32, 32, 8<<20, 0)
 	for _, costs := range p.allCosts() {

@@ -30,7 +30,7 @@ func ShareMulticast(ctx context.Context, mesh *bootstrap.Mesh, on device.Multica
 			return err
 		},
 		func() (err error) {
-			if file, err = passOn(ctx, mesh, file); err == nil {
+			if file, err = PassOn(ctx, mesh, file); err == nil {
 				m.Team, err = on.JoinTeam(file, bytes)
 			}
 			return err
@@ -56,8 +56,8 @@ func ShareMulticast(ctx context.Context, mesh *bootstrap.Mesh, on device.Multica
 	return m, "", nil
 }
 
-// passOn gives rank 0's file to all.
-func passOn(ctx context.Context, mesh *bootstrap.Mesh, file *os.File) (_ *os.File, err error) {
+// PassOn gives rank 0's file to all.
+func PassOn(ctx context.Context, mesh *bootstrap.Mesh, file *os.File) (_ *os.File, err error) {
 	if mesh.Rank() != 0 {
 		return mesh.Receive(ctx, 0, new(struct{}))
 	}
