@@ -43,7 +43,7 @@ type disagreement struct {
 }
 
 func disagree(t *testing.T, cases ...disagreement) {
-	setup{ranks: several(), layout: processes}.run(t, func(r *rank) {
+	setup{ranks: scaled(several(), 3), layout: processes}.run(t, func(r *rank) {
 		for _, d := range cases {
 			c := r.connect()
 			c.exercise()

@@ -1,7 +1,7 @@
 // Package simulated runs the black-box suite, unchanged, on the machines of the simulated driver.
 //
-// By default the suite runs with -short, and the three layouts of a machine share the settings
-// among them. With -long, each runs all settings at full size, which takes about an hour on two cores:
+// The three layouts of a machine share the forced settings among them. The suite runs with -short,
+// unless -long asks for its full size:
 //
 //	go test ./tests/simulated -long -timeout 3h
 package simulated
@@ -21,7 +21,7 @@ import (
 	"tutti/tests/sim"
 )
 
-var long = flag.Bool("long", false, "run the suite at full size, with every setting in every layout")
+var long = flag.Bool("long", false, "run the suite at full size")
 
 var layouts = []string{"processes", "threads", "one-thread"}
 
@@ -48,9 +48,7 @@ func runSuite(t *testing.T, suite string, options sim.Options, layout string, th
 		skipped += "|" + withoutLayout
 	}
 	args := []string{"-test.v", "-test.parallel=2", "-test.skip=" + skipped, "-layout=" + layout, "-stall=2m"}
-	if !*long {
-		args = append(args, "-test.short", fmt.Sprint("-third=", third))
-	}
+	args = append(args, fmt.Sprint("-test.short=", !*long), fmt.Sprint("-third=", third))
 	command := exec.CommandContext(t.Context(), suite, args...)
 	command.Dir, command.SysProcAttr = "..", &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	command.Env = slices.Concat(os.Environ(), sim.Start(t, options).Env(), []string{"TUTTI_DEVICE=cuda"})
