@@ -64,9 +64,9 @@ TUTTI_INLINE void finish(const Communicator& comm, Counts counts, bool isDone) {
   if (comm.isCounted) port::countLocal(&comm.state->finishedBlocks);
 }
 
-// Loads the lane, and the batch if that is in the parameters. Then it runs the body and stores the lane.
-template <class Body>
-TUTTI_INLINE void serveLane(const Launch& launch, Body body) {
+// Loads the lane, and the batch if that is in the parameters. Then it runs the batch and stores the lane.
+template <bool IsCollective>
+TUTTI_INLINE void serveLane(const Launch& launch) {
   Block& shared = block();
   State* state = launch.comm.state;
   Lane* lane = state->lanes + port::block();
@@ -81,7 +81,12 @@ TUTTI_INLINE void serveLane(const Launch& launch, Body body) {
   // After an abort, this batch's input may be the output of a call that never finished.
   u32 wasAborted = state->isAborted;
   copyPacks(shared.lane.peers, lane->peers, launch.comm.ranks * sizeof(Peer));
-  bool isDone = !port::barrierAny(wasAborted) && body(counts);
+  bool isDone = !port::barrierAny(wasAborted);
+  if constexpr (IsCollective) {
+    isDone = isDone && runCalls(launch, counts);
+  } else {
+    isDone = isDone && runExchange(launch, launch.batchBytes <= InlineBytes ? shared.batch : state->table);
+  }
   copyPacks(lane->peers, shared.lane.peers, launch.comm.ranks * sizeof(Peer));
   finish(launch.comm, counts, isDone);
 }
@@ -127,16 +132,10 @@ TUTTI_INLINE void runBurst(const BurstLaunch& launch) {
 }  // namespace tutti
 
 // A batch of launch.count collectives, followed by their programs.
-TUTTI_KERNEL(tuttiRun, tutti::MaxThreads, 1, tutti::Launch, launch) {
-  tutti::serveLane(launch, [&](tutti::Counts& counts) { return tutti::runCalls(launch, counts); });
-}
+TUTTI_KERNEL(tuttiRun, tutti::MaxThreads, 1, tutti::Launch, launch) { tutti::serveLane<true>(launch); }
 
 // A batch of launch.count queues, followed by their transfers.
-TUTTI_KERNEL(tuttiExchange, tutti::MaxThreads, 1, tutti::Launch, launch) {
-  using namespace tutti;
-  const char* batch = launch.batchBytes <= InlineBytes ? block().batch : launch.comm.state->table;
-  serveLane(launch, [&](Counts&) { return runExchange(launch, batch); });
-}
+TUTTI_KERNEL(tuttiExchange, tutti::MaxThreads, 1, tutti::Launch, launch) { tutti::serveLane<false>(launch); }
 
 // A batch of one burst that is not ragged, among up to 2, 4 or 8 ranks. The last needs more registers.
 TUTTI_KERNEL(tuttiBurst2, tutti::MaxBurstThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<2>(launch); }

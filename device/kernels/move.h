@@ -218,6 +218,12 @@ TUTTI_INLINE void reduceShare(Share<Wire> share) {
       [&] { withElement(arithmetic.type, anyReduction); });
 }
 
+// Whether the task only copies between a buffer and one Simple slot.
+TUTTI_INLINE bool isPlainCopy(const Task& task) {
+  return task.protocol == Simple && !task.isReduction && !task.multicasts && task.receives + task.sends == 1 &&
+         (task.receives == 1 || task.output == nullptr);
+}
+
 template <class Wire>
 TUTTI_INLINE u32 cutRows(Task& task, bool isMisaligned, int packBytes) {
   task.isRagged = isMisaligned || task.bytes % packBytes != 0;
@@ -226,8 +232,8 @@ TUTTI_INLINE u32 cutRows(Task& task, bool isMisaligned, int packBytes) {
   } else if (Wire::Words == 2) {
     task.rowShift = task.isReduction || task.sends > 1 ? 0 : 2;
   } else {
-    task.rowShift =
-        (task.receives <= 3) + (task.receives <= 1) + (!Wire::IsPolled && !task.isReduction && !task.isRagged);
+    task.rowShift = (task.receives <= 3) + (task.receives <= 1) +
+                    (!Wire::IsPolled && !task.isReduction && (!task.isRagged || isPlainCopy(task)));
   }
   return ((task.bytes + Wire::RowBytes - 1) / Wire::RowBytes + (1u << task.rowShift) - 1) >> task.rowShift;
 }
@@ -262,10 +268,10 @@ TUTTI_INLINE void moveUnitOn(const Task& task, u32 index, u32 warp) {
   const char* input = task.input + start;
   char* output = task.output + start;
   if (task.isRagged) {
-    if (!Wire::IsPolled && !task.isReduction && !task.multicasts && task.receives + task.sends == 1) {
+    if (!Wire::IsPolled && isPlainCopy(task)) {
       char* slot = block().ports[task.firstPort].slot + start;
-      if (task.receives == 1) return copyRagged<false, true>(output, slot, bytes);
-      if (task.output == nullptr) return copyRagged<true, false>(slot, input, bytes);
+      return task.receives == 1 ? copyRagged<false, true>(output, slot, bytes)
+                                : copyRagged<true, false>(slot, input, bytes);
     }
     if (task.localPlace != NoSource) copyRagged(block().bounce[warp], input, bytes);
     input = output = block().bounce[warp];

@@ -20,12 +20,12 @@ TUTTI_INLINE Pack<4> straddling(const Pack<4>& low, const Pack<4>& high, u32 ske
   return pack;
 }
 
-// Copies up to BounceBytes with one warp, at any alignment, and touches no byte outside either range.
+// Copies a unit with one warp, at any alignment, and touches no byte outside either range.
 // Whole packs of the destination are put together from two aligned packs of the source. What is left
 // at each end, under 32 bytes, is copied a byte a thread.
 template <bool ToSlot = false, bool FromSlot = false>
 TUTTI_OUTLINE void copyRagged(char* to, const char* from, u32 bytes) {
-  constexpr int RowBytes = 16 * port::WarpSize, Rows = BounceBytes / RowBytes;
+  constexpr int RowBytes = 16 * port::WarpSize, Rows = ToSlot || FromSlot ? 8 : BounceBytes / RowBytes;
   u32 me = port::thread() % port::WarpSize;
   u32 head = -reinterpret_cast<uintptr_t>(to) & 15, skew = reinterpret_cast<uintptr_t>(from + head) & 15;
   if (head < skew) head += 16;
