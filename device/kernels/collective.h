@@ -20,6 +20,14 @@ TUTTI_INLINE u64 ownScale(const Call& call) {
                                 call.scaling == ByElement ? reinterpret_cast<uintptr_t>(&call.scalar) : call.scalar));
 }
 
+// Lets the input come in from memory while the step waits for its links.
+TUTTI_INLINE void prefetchInput(const Task& task) {
+  constexpr u32 MinBytes = 4096, MaxBytes = 64 << 10;
+  if (task.localPlace == NoSource || task.bytes < MinBytes) return;
+  u32 head = -reinterpret_cast<uintptr_t>(task.input) & 15, bytes = (task.bytes - head) & ~15u;
+  port::prefetch(task.input + head, bytes < MaxBytes ? bytes : MaxBytes);
+}
+
 TUTTI_INLINE void describeTask(const Launch& launch, const Call& call, Op op, Tick tick, u32 index) {
   u32 lag = op.flags >> Op::LagShift;
   u64 position = tick.position - u64{lag * call.lanes} * call.sliceBytes;
@@ -40,6 +48,7 @@ TUTTI_INLINE void describeTask(const Launch& launch, const Call& call, Op op, Ti
   task.isReduction = op.localPlace != NoSource && (op.receives > 0 || (call.isLocal && isScaled(call)));
   if (task.output == task.input && op.localPlace != NoSource && !task.isReduction) task.output = nullptr;
   if (task.output == nullptr && task.sends == 0) task.bytes = 0;
+  prefetchInput(task);
   task.divisor = call.scaling == Divided && op.flags & Op::Final ? launch.comm.ranks : 0;
   block().units[index] = cutIntoUnits(task, call.isMisaligned);
   task.localScale = !isScaled(call) || op.flags & Op::ReadsOutput ? unitScale(call.type) : ownScale(call);

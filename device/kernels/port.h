@@ -151,6 +151,15 @@ TUTTI_PACK_ACCESS(Once, ".cs")
 TUTTI_INLINE void loadOnce(Pack<2>& pack, const void* at) { pack = *static_cast<const Pack<2>*>(at); }
 TUTTI_INLINE void storeOnce(void* at, const Pack<2>& pack) { *static_cast<Pack<2>*>(at) = pack; }
 
+// A hint to fetch whole, aligned packs into the cache, which they are the first to leave.
+TUTTI_INLINE void prefetch(const void* at, u32 bytes) {
+#if __CUDA_ARCH__ >= 900
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(at), "r"(bytes), "l"(policy));
+#endif
+}
+
 // Accesses to a multicast address, which only GPUs from Hopper on are given. A store reaches every
 // member's memory. A load sums the members' packs in float32, and rounds once.
 #if __CUDA_ARCH__ >= 900

@@ -1,6 +1,7 @@
 package choice
 
 import (
+	"math"
 	"slices"
 
 	"tutti/graph/plan"
@@ -111,7 +112,8 @@ func (o Option) LinkBytes() []float64 {
 // memoryBandwidth lies between the cache's and the memory's, by how much of the slots the cache holds.
 func (m *Machine) memoryBandwidth(o Option) float64 {
 	slots := float64(o.load.fifos*o.Lanes*o.Protocol.Depth()*o.SliceBytes) * o.Protocol.WireFactor()
-	cached := min(float64(m.Profile.CacheBytes)/slots, 1)
+	// Slots are used in turn, so hits fall off faster than the share that fits.
+	cached := math.Pow(min(float64(m.Profile.CacheBytes)/slots, 1), 2)
 	if o.Burst != 0 {
 		cached = 1
 	}

@@ -80,6 +80,12 @@ inline void loadSlot(Pack<4>& pack, const void* at) { loadOnce(pack, at); }
 inline void storeSlot(void* at, const Pack<4>& pack) { storeOnce(at, pack); }
 inline void loadParameter(Pack<4>& pack, const void* at) { loadOnce(pack, at); }
 
+inline void prefetch(const void* at, u32 bytes) {
+  Pack<4> pack;
+  loadOnce(pack, at);
+  loadOnce(pack, static_cast<const char*>(at) + bytes - 16);
+}
+
 inline u32 funnelRight(u32 low, u32 high, u32 shift) { return (u64{high} << 32 | low) >> shift; }
 
 inline void storeMulticast(void* at, const Pack<4>& pack) {
