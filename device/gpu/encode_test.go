@@ -74,6 +74,8 @@ func (c *launchCounter) Launch(Kernel, int, int, []byte) error {
 	return nil
 }
 
+func (*launchCounter) AwaitGate(uintptr) error { return nil }
+
 func TestSteadyEncodingAllocatesNothing(t *testing.T) {
 	for name, batch := range batches {
 		e, launches := newTestEncoder(), new(launchCounter)
@@ -106,7 +108,10 @@ func (r *reader) Launch(kernel Kernel, _, _ int, parameter []byte) error {
 		copy(r.table[upload.To-stateAddress-tableAt:], upload.Data[:upload.Bytes])
 		return nil
 	}
-	if r.kernels = append(r.kernels, kernel); kernel != KernelRun && kernel != KernelExchange {
+	if r.kernels = append(r.kernels, kernel); kernel == KernelArrive {
+		return nil
+	}
+	if kernel != KernelRun && kernel != KernelExchange {
 		r.calls, r.codes = append(r.calls, decode[BurstLaunch](parameter).Call), append(r.codes, nil)
 		return nil
 	}
@@ -128,6 +133,30 @@ func (r *reader) Launch(kernel Kernel, _, _ int, parameter []byte) error {
 		}
 	}
 	return nil
+}
+
+// gate stands among the kernels for a wait in the stream.
+const gate = Kernels
+
+func (r *reader) AwaitGate(uintptr) error {
+	r.kernels = append(r.kernels, gate)
+	return nil
+}
+
+func TestCallWithTurnsHasALaunchForEachTick(t *testing.T) {
+	calls, r := makeCalls(4, 1, 64), new(reader)
+	calls[1].Turns = 3
+	if err := newTestEncoder().Encode(&device.Batch{Calls: calls}, false, r); err != nil {
+		t.Fatal(err)
+	}
+	var ticks []uint32
+	for _, call := range r.calls {
+		ticks = append(ticks, call.OnlyTick)
+	}
+	want := []Kernel{KernelRun, KernelRun, KernelArrive, gate, KernelRun, KernelArrive, gate, KernelRun, KernelRun}
+	if !slices.Equal(r.kernels, want) || !slices.Equal(ticks, []uint32{0, 1, 2, 3, 0, 0}) {
+		t.Errorf("the kernels are %v, and their calls' ticks %v", r.kernels, ticks)
+	}
 }
 
 func TestBatchSharesLaunchesAndKeepsItsOrder(t *testing.T) {

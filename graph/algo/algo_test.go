@@ -77,11 +77,13 @@ func TestEveryPlanVerifiesLowersAndEncodes(t *testing.T) {
 }
 
 func sampleRequests(kind coll.Kind, ranks int, random *rand.Rand) (requests []Request) {
-	for _, isPipelined := range []bool{false, true} {
-		shuffled := random.Perm(ranks)
-		requests = append(requests,
-			Request{kind, random.IntN(2) * (ranks - 1), slices.Sorted(slices.Values(shuffled)), DoubleBinaryTree(ranks)[random.IntN(2)], isPipelined},
-			Request{kind, random.IntN(ranks), shuffled, Chain(shuffled), isPipelined})
+	for _, r := range []Request{{Kind: kind}, {Kind: kind, Pipelined: true}, {Kind: kind, Pipelined: true, Lockstep: true}} {
+		r.Root, r.Order = random.IntN(ranks), random.Perm(ranks)
+		r.Parents = Chain(r.Order)
+		requests = append(requests, r)
+		r.Root, r.Order = random.IntN(2)*(ranks-1), slices.Sorted(slices.Values(r.Order))
+		r.Parents = DoubleBinaryTree(ranks)[random.IntN(2)]
+		requests = append(requests, r)
 	}
 	return requests
 }
@@ -135,6 +137,37 @@ func TestRingsAndPATUseFewLinks(t *testing.T) {
 				}
 				if pat != nil && len(receivers(pat, rank)) > bits.Len(uint(ranks-1)) {
 					t.Errorf("%+v: in PAT, rank %d sends to %v", r, rank, receivers(pat, rank))
+				}
+			}
+		}
+	}
+}
+
+// lags returns the lags of a rank's operations that send to, or receive from, a peer.
+func lags(p *plan.Plan, rank, peer int) (sends, receives []int) {
+	for _, op := range slices.Concat(p.Ranks[rank]...) {
+		if slices.Contains(op.Dst, plan.Rank(peer)) {
+			sends = append(sends, op.Lag)
+		}
+		if slices.Contains(op.Src, plan.Rank(peer)) {
+			receives = append(receives, op.Lag)
+		}
+	}
+	return sends, receives
+}
+
+func TestLockstepReadsEachMessageATickLater(t *testing.T) {
+	r := Request{Root: 1, Order: []int{0, 1, 2, 3}, Pipelined: true, Lockstep: true}
+	for _, f := range []family{families["oneshot"], families["twoshot"]} {
+		for r.Kind = range f.fewestRanks {
+			p := f.generate(r)
+			for from := range r.Order {
+				for to := range r.Order {
+					sends, _ := lags(p, from, to)
+					_, receives := lags(p, to, from)
+					if !slices.EqualFunc(sends, receives, func(sent, received int) bool { return received == sent+1 }) {
+						t.Errorf("%v: rank %d sends with the lags %v, and rank %d receives with %v", r.Kind, from, sends, to, receives)
+					}
 				}
 			}
 		}

@@ -17,10 +17,10 @@ var mutants = flag.Uint64("mutants", 10000, "number of mutated plans to try")
 func builtIn(random *rand.Rand) *plan.Plan {
 	generators := []algo.Generator{algo.OneShot, algo.TwoShot, algo.Ring, algo.Tree, algo.PAT, algo.NVLS}
 	for {
-		ranks := 2 + random.IntN(4)
+		ranks, form := 2+random.IntN(4), random.IntN(3)
 		p := generators[random.IntN(len(generators))](algo.Request{
 			Kind: coll.Kind(random.IntN(int(coll.Collectives))), Root: random.IntN(ranks), Order: random.Perm(ranks),
-			Parents: algo.DoubleBinaryTree(ranks)[random.IntN(2)], Pipelined: random.IntN(2) == 0,
+			Parents: algo.DoubleBinaryTree(ranks)[random.IntN(2)], Pipelined: form > 0, Lockstep: form > 1,
 		})
 		if p != nil {
 			// Through its text, since a generator's ranks may share steps.

@@ -36,7 +36,7 @@ var otherTwins = map[string]string{
 var withoutTwin = []string{"Mismatch", "Counts", "MaxBurstThreads"}
 
 var kernelMembers = map[string]string{
-	"Lane.Calls": "counts.calls", "Lane.Bursts": "counts.bursts", "Launch.Communicator": "comm", "BurstLaunch.Communicator": "comm",
+	"Lane.Calls": "counts.calls", "Lane.Bursts": "counts.bursts", "Communicator": "comm",
 }
 
 var (

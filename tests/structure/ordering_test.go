@@ -59,6 +59,10 @@ func (s site) readsCommand() bool {
 	return s.isSharedWordLoad() && slices.Contains(s.in.comparands(s.instruction), fmt.Sprint(status.Trap))
 }
 
+func (s site) isInOneThread() bool { return s.in.name == gpu.KernelArrive.Name() }
+func (s site) isAcquire() bool     { return s.is("ld", "acquire") }
+func (s site) isFullFence() bool   { return s.is("fence", "sc") }
+
 // followsBarrier reports whether, on every path here, the block has met in a barrier since its last store or call.
 func (s site) followsBarrier() bool {
 	isSeen := map[int]bool{}
@@ -100,7 +104,7 @@ func (s site) fault() string {
 			return "not at system scope"
 		} else if s.readsFlag() && !s.has("acquire") {
 			return "a flag is read without acquire"
-		} else if s.isRelease() && !s.followsBarrier() {
+		} else if s.isRelease() && !s.isInOneThread() && !s.followsBarrier() {
 			return "a release that follows no block barrier"
 		}
 	}
@@ -120,15 +124,18 @@ func sitesOf(functions []*function, holds func(site) bool) (sites []site) {
 
 // needs returns what a kernel cannot do without.
 func needs(kernel gpu.Kernel) map[string]func(site) bool {
-	if kernel == gpu.KernelUpload {
+	switch kernel {
+	case gpu.KernelUpload:
 		return nil
+	case gpu.KernelArrive:
+		return map[string]func(site) bool{"a release": site.isRelease, "an acquire": site.isAcquire, "the turnstile's fence": site.isFullFence}
 	}
 	all := map[string]func(site) bool{
 		"LL's load": site.isLineLoad, "LL's store": site.isLineStore,
 		"the read of the abort record": site.readsCommand, "the count of finished blocks": site.countsFinishedBlock,
 	}
 	if kernel == gpu.KernelRun || kernel == gpu.KernelExchange {
-		all["Simple's release"], all["Simple's acquire"] = site.isRelease, site.readsFlag
+		all["a release"], all["Simple's acquire"] = site.isRelease, site.readsFlag
 	}
 	if kernel == gpu.KernelRun {
 		all["multicast's alias fence"] = site.isAliasFence
@@ -177,7 +184,7 @@ type weakening struct {
 
 var weakenings = []weakening{
 	{"release at GPU scope", site.isRelease, false, ".sys", ".gpu", "system scope"},
-	{"relaxed for release", site.isRelease, true, ".release", ".relaxed", "lacks Simple's release"},
+	{"relaxed for release", site.isRelease, true, ".release", ".relaxed", "lacks a release"},
 	{"warp barriers", func(s site) bool { return s.isBlockBarrier() && s.has("red") }, true, "bar.", "bar.warp.", "follows no block barrier"},
 	{"acquire at GPU scope", site.readsFlag, false, ".sys", ".gpu", "system scope"},
 	{"relaxed for acquire", site.readsFlag, false, ".acquire", ".relaxed", "without acquire"},
@@ -189,6 +196,7 @@ var weakenings = []weakening{
 	{"cached abort record", site.readsCommand, false, ".relaxed.sys", ".nc", "system scope"},
 	{"abort record unread", site.readsCommand, true, "ld.", "mov.", "lacks the read of the abort record"},
 	{"fence at GPU scope", func(s site) bool { return s.is("fence", "sys") }, false, ".sys", ".gpu", "system scope"},
+	{"turnstile's fence not sequential", func(s site) bool { return s.isFullFence() && s.isInOneThread() }, true, ".sc", ".acq_rel", "lacks the turnstile's fence"},
 	{"multicast at GPU scope", func(s site) bool { return s.is("multimem") }, false, ".sys", ".gpu", "system scope"},
 	{"fused", func(s site) bool { return s.is("add", "rn") }, false, "add.", "fma.", "fused"},
 	{"fusible", site.isFloatArithmetic, false, ".rn", "", "fused"},
@@ -203,7 +211,7 @@ func TestWeakenedKernelsAreFound(t *testing.T) {
 		isPlanted := false
 		for kernel := range gpu.Kernels {
 			sites := sitesOf(module.reach(module[kernel.Name()]), w.kind)
-			if len(sites) == 0 || strings.Contains(w.want, "barrier") && needs(kernel)["Simple's release"] == nil {
+			if len(sites) == 0 || strings.Contains(w.want, "barrier") && needs(kernel)["a release"] == nil {
 				continue
 			}
 			if !w.isOfAll {

@@ -14,7 +14,7 @@ import (
 // twins writes static_asserts that C names agree with their twins in Go.
 type twins struct {
 	*testing.T
-	// members gives a Go field's C member by "Type.field", where the two differ by more than the first letter's case.
+	// members gives a Go field's C member by "Type.field" or "field", where the two differ by more than the first letter's case.
 	members    map[string]string
 	assertions strings.Builder
 }
@@ -52,7 +52,7 @@ func (w *twins) assertFields(name, path string, t types.Type, offset int64) {
 			if field.Name() == "_" || field.Pkg().Path() == "sync/atomic" {
 				continue
 			}
-			member := cmp.Or(w.members[owner+"."+field.Name()], strings.ToLower(field.Name()[:1])+field.Name()[1:])
+			member := cmp.Or(w.members[owner+"."+field.Name()], w.members[field.Name()], strings.ToLower(field.Name()[:1])+field.Name()[1:])
 			member = strings.TrimPrefix(path+"."+member, ".")
 			w.assert(fmt.Sprintf("offsetof(%s, %s)", name, member), offset+at)
 			w.assert(fmt.Sprintf("sizeof(((%s*)0)->%s)", name, member), sizes.Sizeof(field.Type()))
