@@ -60,6 +60,7 @@ func TestConfLines(t *testing.T) {
 		`NCCL_DEBUG_FILE='a "b"' # why`:     `a "b"`,
 		`NCCL_DEBUG_FILE=$HOME\log`:         `$HOME\log`,
 		"NCCL_DEBUG_FILE=":                  "",
+		"NCCL_DEBUG_FILE= # none":           "",
 		`NCCL_DEBUG_FILE=""`:                "",
 		"  # NCCL_DEBUG_FILE=commented-out": "",
 	} {
