@@ -225,8 +225,8 @@ TUTTI_INLINE bool isPlainCopy(const Task& task) {
 }
 
 template <class Wire>
-TUTTI_INLINE u32 cutRows(Task& task, bool isMisaligned, int packBytes) {
-  task.isRagged = isMisaligned || task.bytes % packBytes != 0;
+TUTTI_INLINE u32 cutRows(Task& task, bool isMisaligned) {
+  task.isRagged = isMisaligned || task.bytes % Wire::Alignment != 0;
   if (task.multicasts) {
     task.rowShift = 2;
   } else if (Wire::Words == 2) {
@@ -241,9 +241,9 @@ TUTTI_INLINE u32 cutRows(Task& task, bool isMisaligned, int packBytes) {
 // Sets the fields of a task that follow from the others, and returns its number of units. The rows are those of the
 // movers above.
 TUTTI_INLINE u32 cutIntoUnits(Task& task, bool isMisaligned) {
-  if (task.protocol == Simple) return cutRows<SimpleWire>(task, isMisaligned, 16);
-  if (task.protocol == LL) return cutRows<LLWire>(task, isMisaligned, 8);
-  return cutRows<LL128Wire>(task, isMisaligned, 8);
+  if (task.protocol == Simple) return cutRows<SimpleWire>(task, isMisaligned);
+  if (task.protocol == LL) return cutRows<LLWire>(task, isMisaligned);
+  return cutRows<LL128Wire>(task, isMisaligned);
 }
 
 template <bool IsCollective, class Wire>
@@ -267,7 +267,9 @@ TUTTI_INLINE void moveUnitOn(const Task& task, u32 index, u32 warp) {
   u32 bytes = task.bytes - start < size ? task.bytes - start : size;
   const char* input = task.input + start;
   char* output = task.output + start;
-  if (task.isRagged) {
+  uintptr_t edges = reinterpret_cast<uintptr_t>(input) | reinterpret_cast<uintptr_t>(output) | bytes;
+  bool isRagged = task.isRagged && edges % Wire::Alignment != 0;
+  if (isRagged) {
     if (!Wire::IsPolled && isPlainCopy(task)) {
       char* slot = block().ports[task.firstPort].slot + start;
       return task.receives == 1 ? copyRagged<false, true>(output, slot, bytes)
@@ -278,7 +280,7 @@ TUTTI_INLINE void moveUnitOn(const Task& task, u32 index, u32 warp) {
   }
   u32 at = row * SlotRowBytes + port::thread() % port::WarpSize * 16;
   moveShare<IsCollective>(Share<Wire>{task, input + Wire::place(), output + Wire::place(), at, Wire::reach(bytes)});
-  if (task.isRagged && task.output != nullptr) copyRagged(task.output + start, output, bytes);
+  if (isRagged && task.output != nullptr) copyRagged(task.output + start, output, bytes);
   port::warpBarrier();
 }
 

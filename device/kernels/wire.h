@@ -15,6 +15,8 @@ template <int PackWords>
 struct PlainRows {
   static constexpr int Words = PackWords;
   static constexpr int RowBytes = port::WarpSize * 4 * Words;
+  // Of the local accesses.
+  static constexpr int Alignment = 4 * Words;
 
   // Where this thread's pack lies in a row of data.
   static TUTTI_INLINE int place() { return port::thread() % port::WarpSize * 4 * Words; }
@@ -54,6 +56,7 @@ struct LLWire : PlainRows<2> {
 struct LL128Wire {
   static constexpr int Words = 4;
   static constexpr int RowBytes = port::WarpSize / 8 * 120;
+  static constexpr int Alignment = 8;
   static constexpr bool IsPolled = true;
   using Loaded = Pair;
 
