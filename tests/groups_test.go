@@ -8,7 +8,7 @@ import (
 )
 
 func TestGroups(t *testing.T) {
-	setup{ranks: several()}.run(t, func(r *rank) {
+	setup{ranks: several(), arena: defaultArena + several()*(8<<20)}.run(t, func(r *rank) {
 		a, b := r.connect(), r.connect()
 		for _, body := range []func(a, b *comm){
 			emptyAndUnmatchedGroups, nestedGroups, errorDropsTheGroup, groupOfTwoCommunicators,

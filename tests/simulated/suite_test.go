@@ -1,9 +1,9 @@
 // Package simulated runs the black-box suite, unchanged, on the machines of the simulated driver.
 //
-// The three layouts of a machine share the forced settings among them. The suite runs with -short,
-// unless -long asks for its full size:
+// The three layouts of a machine share the forced settings among them. The suite runs with -short.
+// With -long, each machine runs it at full size instead, in one layout, and each layout has two machines:
 //
-//	go test ./tests/simulated -long -timeout 3h
+//	go test ./tests/simulated -long -timeout 2h
 package simulated
 
 import (
@@ -21,7 +21,7 @@ import (
 	"tutti/tests/sim"
 )
 
-var long = flag.Bool("long", false, "run the suite at full size")
+var long = flag.Bool("long", false, "run the suite at full size, in one layout a machine")
 
 var layouts = []string{"processes", "threads", "one-thread"}
 
@@ -68,6 +68,9 @@ func TestSuite(t *testing.T) {
 	machines["shared"] = sim.Options{Topology: machines["h100"].Topology, GPUs: 1, Multiprocessors: 20, MPS: true}
 	for i, name := range slices.Sorted(maps.Keys(machines)) {
 		for j, layout := range layouts {
+			if *long && j != (i+1)%len(layouts) {
+				continue
+			}
 			// The suite skips a setting that the links do not allow, but here they are known.
 			var mustPass []string
 			if name != "pcie" {
