@@ -119,11 +119,11 @@ func killed(state *os.ProcessState) bool {
 }
 
 func (l *launcher) environment() []string {
-	if l.PerProcess <= 2 {
+	if l.PerProcess <= 1 {
 		return os.Environ()
 	}
 	// CUDA maps streams onto 8 hardware queues by default, and ranks that share a queue deadlock.
-	return append([]string{fmt.Sprint("CUDA_DEVICE_MAX_CONNECTIONS=", min(4*l.PerProcess, 32))}, os.Environ()...)
+	return append([]string{"CUDA_DEVICE_MAX_CONNECTIONS=32"}, os.Environ()...)
 }
 
 // watch returns an error when the job stalls, or nil when it is over.

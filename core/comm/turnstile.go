@@ -26,7 +26,9 @@ func (s *creation) shareTurnstile() (err error) {
 		}
 	}
 	file, err = memlink.PassOn(s.ctx, s.made.mesh, file)
-	defer file.Close()
+	if file != nil {
+		defer file.Close()
+	}
 	if err != nil {
 		return err
 	}
