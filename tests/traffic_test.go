@@ -140,6 +140,7 @@ func (r *rank) auditAll(machine *sim.Machine, m model, family choice.Family, pro
 			inputs, outputs := kind.Extent(c.size, true)
 			spec := c.plain(kind, coll.Float32, count/max(inputs, outputs))
 			spec.Root = int(c.calls) % c.size
+			spec.sendOffset, spec.recvOffset = int(c.calls)%2, int(c.calls)%3 // misaligned data must cross a link once too
 			options := m.options(spec)
 			i := slices.IndexFunc(options, func(o choice.Option) bool { return o.Family == family && o.Protocol == protocol })
 			if i < 0 {

@@ -70,6 +70,9 @@ func NewEncoder(state uintptr, w device.Wiring) *Encoder {
 		State: state, Burst: Shape{uint32(g.Offset(fifo.Classes)), uint32(g.BurstSlotBytes)},
 		Rank: uint32(w.Rank), Ranks: uint32(len(w.Links)), LaneBytes: uint32(g.LaneBytes()),
 	}
+	if slices.ContainsFunc(w.Links, func(l fifo.Link) bool { return l.IsFar }) {
+		comm.ReadsFar = 1
+	}
 	e := &Encoder{launch: &Launch{Communicator: comm, OwnView: w.OwnView, AllView: w.AllView}, burst: &BurstLaunch{Communicator: comm}, upload: new(Upload), arrival: &Arrival{comm, w.Turnstile}, crowd: cmp.Or(w.Crowd, new(atomic.Int32))}
 	for class := range fifo.Classes {
 		e.launch.Shapes[class] = Shape{uint32(g.Offset(class)), uint32(g.SlotBytes[class])}

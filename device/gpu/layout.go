@@ -108,7 +108,9 @@ type Communicator struct {
 	Burst                  Shape
 	Rank, Ranks, LaneBytes uint32
 	// IsCounted, if 1, makes each block count itself in State.FinishedBlocks.
-	IsCounted uint32
+	IsCounted uint16
+	// ReadsFar is 1 if some link is fifo.Link.IsFar.
+	ReadsFar uint16
 }
 
 // Launch is the parameter of tuttiRun and tuttiExchange.

@@ -64,6 +64,7 @@ struct Block {
   Lane lane;
   State* state;
   volatile u32 isAborted;
+  bool readsFar;
   Arithmetic arithmetic;
   Task tasks[MaxTasks];
   u16 units[MaxTasks];

@@ -74,6 +74,7 @@ TUTTI_INLINE void serveLane(const Launch& launch) {
   if (port::thread() == 0) {
     shared.state = state;
     shared.isAborted = false;
+    shared.readsFar = launch.comm.readsFar;
   }
 
   port::awaitPredecessor();

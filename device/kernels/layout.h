@@ -165,7 +165,8 @@ struct State {
 struct Communicator {
   State* state;
   Shape burst;
-  u32 rank, ranks, laneBytes, isCounted;
+  u32 rank, ranks, laneBytes;
+  u16 isCounted, readsFar;
 };
 
 constexpr u32 InlineBytes = 912;

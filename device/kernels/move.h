@@ -218,10 +218,11 @@ TUTTI_INLINE void reduceShare(Share<Wire> share) {
       [&] { withElement(arithmetic.type, anyReduction); });
 }
 
-// Whether the task only copies between a buffer and one Simple slot.
+// Whether the task only copies between a buffer and one Simple slot. A ragged copy loads its source
+// twice, so that must not lie across a link.
 TUTTI_INLINE bool isPlainCopy(const Task& task) {
   return task.protocol == Simple && !task.isReduction && !task.multicasts && task.receives + task.sends == 1 &&
-         (task.receives == 1 || task.output == nullptr);
+         (task.receives == 1 ? !block().readsFar : task.output == nullptr);
 }
 
 template <class Wire>

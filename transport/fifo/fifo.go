@@ -171,4 +171,6 @@ type Link struct {
 	Inbox, Outbox uintptr
 	// Pulls swaps the Simple slots of the two: each rank fills its own memory, and the other reads it.
 	Pulls bool
+	// IsFar is set if the Simple slots that this rank reads are not in the memory of its own GPU.
+	IsFar bool
 }

@@ -69,7 +69,8 @@ func Connect(ctx context.Context, options Options) (*Links, []Failure, error) {
 	c := &connector{Options: options, me: options.Mesh.Rank(), failures: map[int]Failure{}}
 	c.To = make([]fifo.Link, len(c.Routes))
 	for peer := range c.To {
-		c.To[peer].Pulls = c.Routes[c.me][peer].Pulls
+		in := c.Routes[peer][c.me]
+		c.To[peer] = fifo.Link{Pulls: in.Pulls, IsFar: peer != c.me && (in.Pulls || in.Place != device.OnDevice || in.Home != c.me)}
 	}
 	var failures []Failure
 	err := c.connect(ctx, device.OnDevice)
