@@ -119,10 +119,11 @@ func killed(state *os.ProcessState) bool {
 }
 
 func (l *launcher) environment() []string {
-	if l.PerProcess <= 1 {
+	// An MPS server has too few hardware queues to give many processes more than the default.
+	if l.PerProcess == 1 || l.PerProcess < l.Ranks {
 		return os.Environ()
 	}
-	// CUDA maps streams onto 8 hardware queues by default, and ranks that share a queue deadlock.
+	// CUDA maps streams onto a few hardware queues, and ranks that share a queue deadlock.
 	return append([]string{"CUDA_DEVICE_MAX_CONNECTIONS=32"}, os.Environ()...)
 }
 
