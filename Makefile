@@ -54,7 +54,7 @@ sim:
 	$(MAKE) -C tests/sim OUT=$(abspath build/sim)
 
 test: all sim $(KERNEL_PTX)
-	$(GO) test -count=1 -p 1 ./...
+	$(GO) test -count=1 -p 1 -timeout 30m ./...
 
 install: all
 	install -D -m 755 $(LIBRARY) -t $(DESTDIR)$(PREFIX)/lib
