@@ -99,11 +99,7 @@ func initRank(group *enqueue.Group, out word, ranks int, id bootstrap.ID, rank i
 	if err != nil {
 		return err
 	}
-	settings, driver, err := openDriver()
-	if err != nil {
-		return err
-	}
-	on, err := driver.Current()
+	settings, on, err := currentDevice()
 	if err != nil {
 		return err
 	}

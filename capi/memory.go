@@ -27,11 +27,7 @@ func tuttiMemAlloc(out word, size C.uint64_t) C.int {
 		if size > status.MaxCount {
 			return fault.InvalidArgument.Errorf("size %d is more than any memory holds", uint64(size))
 		}
-		_, driver, err := openDriver()
-		if err != nil {
-			return err
-		}
-		on, err := driver.Current()
+		_, on, err := currentDevice()
 		if err != nil {
 			return err
 		}

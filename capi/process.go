@@ -112,3 +112,13 @@ func openDriver() (*config.Settings, device.Driver, error) {
 	driver, err := comm.Driver(settings)
 	return settings, driver, err
 }
+
+// currentDevice returns the settings, and the calling thread's device.
+func currentDevice() (*config.Settings, device.Device, error) {
+	settings, driver, err := openDriver()
+	if err != nil {
+		return nil, nil, err
+	}
+	on, err := driver.Current()
+	return settings, on, err
+}

@@ -71,10 +71,10 @@ func (q *Queue) Run(call *Call) error {
 	if err := q.add(w, call); err != nil {
 		return err
 	}
-	if err := w.pairWithSelf(); err != nil || w.isEmpty() {
+	if err := w.pairWithSelf(); err != nil {
 		return err
 	}
-	return q.settle(q.options.Executor.Start(&w.Batch, false))
+	return w.start()
 }
 
 func (q *Queue) usable() error {
