@@ -24,48 +24,15 @@ CALL(GroupStart, (void), (THREAD))
 CALL(GroupEnd, (void), (THREAD))
 CALL(GroupSimulateEnd, (ncclSimInfo_t* info), (THREAD, W(info)))
 
-CALL(GetUniqueId, (ncclUniqueId* id), (W(id)))
-CALL(CommInitRank, (ncclComm_t* comm, int ranks, ncclUniqueId id, int rank), (THREAD, W(comm), ranks, W(&id), rank))
-CALL(CommInitRankConfig, (ncclComm_t* comm, int ranks, ncclUniqueId id, int rank, ncclConfig_t* config), (THREAD, W(comm), ranks, W(&id), rank, W(config)))
-CALL(CommInitAll, (ncclComm_t* comms, int count, const int* devices), (THREAD, W(comms), count, W(devices)))
-CALL(CommSplit, (ncclComm_t comm, int color, int key, ncclComm_t* child, ncclConfig_t* config), (THREAD, W(comm), color, key, W(child), W(config)))
-CALL(CommFinalize, (ncclComm_t comm), (THREAD, W(comm)))
-CALL(CommDestroy, (ncclComm_t comm), (THREAD, W(comm)))
-CALL(CommAbort, (ncclComm_t comm), (W(comm)))
-CALL(CommGetAsyncError, (ncclComm_t comm, ncclResult_t* error), (W(comm), W(error)))
-CALL(CommCount, (const ncclComm_t comm, int* count), (W(comm), W(count)))
-CALL(CommCuDevice, (const ncclComm_t comm, int* device), (W(comm), W(device)))
-CALL(CommUserRank, (const ncclComm_t comm, int* rank), (W(comm), W(rank)))
-
 CALL(RedOpCreatePreMulSum, (ncclRedOp_t* op, void* scalar, ncclDataType_t type, ncclScalarResidence_t residence, ncclComm_t comm), (W(op), W(scalar), type, residence, W(comm)))
 CALL(RedOpDestroy, (ncclRedOp_t op, ncclComm_t comm), (op, W(comm)))
 
-CALL(MemAlloc, (void** pointer, size_t size), (W(pointer), size))
-CALL(MemFree, (void* pointer), (W(pointer)))
-CALL(CommRegister, (const ncclComm_t comm, void* buffer, size_t size, void** handle), (W(comm), W(buffer), size, W(handle)))
-CALL(CommDeregister, (const ncclComm_t comm, void* handle), (W(comm), W(handle)))
-CALL(CommWindowRegister, (ncclComm_t comm, void* buffer, size_t size, ncclWindow_t* window, int flags), (W(comm), W(buffer), size, W(window), flags))
-CALL(CommWindowDeregister, (ncclComm_t comm, ncclWindow_t window), (W(comm), W(window)))
-
 #define UNSUPPORTED(name) REFUSED(name, ncclResult_t, ncclInvalidUsage)
-UNSUPPORTED(CommInitRankScalable) UNSUPPORTED(CommShrink) UNSUPPORTED(CommGrow) UNSUPPORTED(CommGetUniqueId)
-UNSUPPORTED(CommRevoke) UNSUPPORTED(CommSuspend) UNSUPPORTED(CommResume) UNSUPPORTED(CommMemStats)
-UNSUPPORTED(CommQueryProperties) UNSUPPORTED(SetEncryption)
+#include "calls_comm.h"
+#include "calls_memory.h"
 
 UNSUPPORTED(AllReduceConfig) UNSUPPORTED(ReduceConfig) UNSUPPORTED(ReduceScatterConfig) UNSUPPORTED(BroadcastConfig)
 UNSUPPORTED(AllGatherConfig) UNSUPPORTED(GatherConfig) UNSUPPORTED(ScatterConfig) UNSUPPORTED(AlltoAllConfig)
-
-UNSUPPORTED(PutSignal) UNSUPPORTED(Signal) UNSUPPORTED(WaitSignal) UNSUPPORTED(WinGetUserPtr)
-UNSUPPORTED(GetLsaDevicePointer) UNSUPPORTED(GetPeerDevicePointer) UNSUPPORTED(GetMultimemDevicePointer)
-UNSUPPORTED(GetLsaMultimemDevicePointer) UNSUPPORTED(GetCftDeviceLeInfo) UNSUPPORTED(GetMultimemDeviceLeInfo)
-UNSUPPORTED(GetPeerDeviceLeInfo)
-
-UNSUPPORTED(DevCommCreate) UNSUPPORTED(DevCommDestroy) UNSUPPORTED(LsaBarrierCreateRequirement)
-UNSUPPORTED(GinBarrierCreateRequirement) UNSUPPORTED(GinInboxA2ACreateRequirement)
-UNSUPPORTED(GinOutboxCreateRequirement) UNSUPPORTED(LLA2ACreateRequirement) REFUSED(LLA2ACalcSlots, int, -1)
-REFUSED(TeamWorld, struct team, NO_TEAM) REFUSED(TeamLsa, struct team, NO_TEAM) REFUSED(TeamRail, struct team, NO_TEAM)
-REFUSED(TeamCft, struct team, NO_TEAM) REFUSED(TeamCftMultimem, struct team, NO_TEAM)
-REFUSED(TeamRankToWorld, int, -1) REFUSED(TeamRankToLsa, int, -1)
 
 UNSUPPORTED(ParamBind) UNSUPPORTED(ParamGet) UNSUPPORTED(ParamGetStr) UNSUPPORTED(ParamGetParameter)
 UNSUPPORTED(ParamGetI8) UNSUPPORTED(ParamGetI16) UNSUPPORTED(ParamGetI32) UNSUPPORTED(ParamGetI64)

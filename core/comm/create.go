@@ -79,12 +79,6 @@ func (c *Comm) label() string {
 	return fmt.Sprintf("%p", c)
 }
 
-func (s *creation) meet() (err error) {
-	patience := bootstrap.Patience{Timeout: s.settings.Timeout, Log: s.log, Rank: s.rank}
-	s.made.mesh, err = bootstrap.Join(s.ctx, s.id, s.rank, s.ranks, patience)
-	return err
-}
-
 func (s *creation) agree() (err error) {
 	if s.members, err = bootstrap.AllGather(s.ctx, s.made.mesh, s.introduce()); err != nil {
 		return err

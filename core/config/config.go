@@ -30,6 +30,13 @@ type Settings struct {
 	DisableSHM, DisableNVB, NVLS bool
 	Topology                     Topology
 
+	Sockets Sockets
+	Network Network
+	Verbs   Verbs
+	Plugins Plugins
+	Insight Insight
+	Windows Windows
+
 	// StreamQueues is the number of streams that the CUDA driver keeps independent.
 	StreamQueues int
 
@@ -67,6 +74,7 @@ func Load(environment Environment) (*Settings, error) {
 	s := &Settings{
 		Log:         diag.Options{Subsystems: diag.Init | diag.Env},
 		GraphMixing: true, NVLS: true, Algorithms: everything(), Protocols: everything(), StreamQueues: 8,
+		Sockets: defaultSockets, Network: defaultNetwork, Verbs: defaultVerbs, Plugins: defaultPlugins, Insight: defaultInsight, Windows: defaultWindows,
 	}
 	values := map[string]string{}
 	for _, variable := range environment.Variables() {

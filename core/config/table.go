@@ -21,7 +21,9 @@ type Setting struct {
 }
 
 // Table lists the settings.
-var Table = []Setting{
+var Table = slices.Concat(generalTable, socketsTable, networkTable, verbsTable, pluginsTable, insightTable, windowsTable)
+
+var generalTable = []Setting{
 	{"TUTTI_DEVICE", "`cuda` or `host`: where buffers lie. Unset: `cuda` if its driver finds a GPU, else `host`", true,
 		func(s *Settings, v string) error { return oneOf(&s.Device, v, "cuda", "hip", "host") }},
 	{"TUTTI_TIMEOUT", "Seconds that init or a call waits for a live peer. Unset or 0: no limit, and a warning after 60 s names the late ranks", true,

@@ -36,6 +36,15 @@ const (
 	Graph
 	Tuning
 	Env
+	SHM
+	Net
+	Alloc
+	Call
+	Proxy
+	NVLS
+	Bootstrap
+	Reg
+	Profile
 )
 
 // SubsystemNames lists NCCL's subsystems by bit.

@@ -1,0 +1,20 @@
+// The part of calls.h that makes, ends and describes communicators.
+
+// clang-format off
+CALL(GetUniqueId, (ncclUniqueId* id), (W(id)))
+CALL(CommInitRank, (ncclComm_t* comm, int ranks, ncclUniqueId id, int rank), (THREAD, W(comm), ranks, W(&id), rank))
+CALL(CommInitRankConfig, (ncclComm_t* comm, int ranks, ncclUniqueId id, int rank, ncclConfig_t* config), (THREAD, W(comm), ranks, W(&id), rank, W(config)))
+CALL(CommInitAll, (ncclComm_t* comms, int count, const int* devices), (THREAD, W(comms), count, W(devices)))
+CALL(CommSplit, (ncclComm_t comm, int color, int key, ncclComm_t* child, ncclConfig_t* config), (THREAD, W(comm), color, key, W(child), W(config)))
+CALL(CommFinalize, (ncclComm_t comm), (THREAD, W(comm)))
+CALL(CommDestroy, (ncclComm_t comm), (THREAD, W(comm)))
+CALL(CommAbort, (ncclComm_t comm), (W(comm)))
+CALL(CommGetAsyncError, (ncclComm_t comm, ncclResult_t* error), (W(comm), W(error)))
+CALL(CommCount, (const ncclComm_t comm, int* count), (W(comm), W(count)))
+CALL(CommCuDevice, (const ncclComm_t comm, int* device), (W(comm), W(device)))
+CALL(CommUserRank, (const ncclComm_t comm, int* rank), (W(comm), W(rank)))
+
+UNSUPPORTED(CommInitRankScalable) UNSUPPORTED(CommShrink) UNSUPPORTED(CommGrow) UNSUPPORTED(CommGetUniqueId)
+UNSUPPORTED(CommRevoke) UNSUPPORTED(CommSuspend) UNSUPPORTED(CommResume) UNSUPPORTED(CommMemStats)
+UNSUPPORTED(CommQueryProperties) UNSUPPORTED(SetEncryption)
+// clang-format on

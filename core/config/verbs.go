@@ -1,0 +1,8 @@
+package config
+
+// Verbs is the settings of InfiniBand and RoCE.
+type Verbs struct{}
+
+var defaultVerbs = Verbs{}
+
+var verbsTable = []Setting{}
