@@ -16,5 +16,5 @@ CALL(CommUserRank, (const ncclComm_t comm, int* rank), (W(comm), W(rank)))
 
 UNSUPPORTED(CommInitRankScalable) UNSUPPORTED(CommShrink) UNSUPPORTED(CommGrow) UNSUPPORTED(CommGetUniqueId)
 UNSUPPORTED(CommRevoke) UNSUPPORTED(CommSuspend) UNSUPPORTED(CommResume) UNSUPPORTED(CommMemStats)
-UNSUPPORTED(CommQueryProperties) UNSUPPORTED(SetEncryption)
+UNSUPPORTED(SetEncryption)
 // clang-format on

@@ -13,6 +13,7 @@ UNSUPPORTED(GetLsaDevicePointer) UNSUPPORTED(GetPeerDevicePointer) UNSUPPORTED(G
 UNSUPPORTED(GetLsaMultimemDevicePointer) UNSUPPORTED(GetCftDeviceLeInfo) UNSUPPORTED(GetMultimemDeviceLeInfo)
 UNSUPPORTED(GetPeerDeviceLeInfo)
 
+UNSUPPORTED(CommQueryProperties)
 UNSUPPORTED(DevCommCreate) UNSUPPORTED(DevCommDestroy) UNSUPPORTED(LsaBarrierCreateRequirement)
 UNSUPPORTED(GinBarrierCreateRequirement) UNSUPPORTED(GinInboxA2ACreateRequirement)
 UNSUPPORTED(GinOutboxCreateRequirement) UNSUPPORTED(LLA2ACreateRequirement) REFUSED(LLA2ACalcSlots, int, -1)

@@ -53,9 +53,8 @@ type Comm struct {
 
 	mutex sync.Mutex // guards the rest
 	// splits counts the calls of Split; lastSplit is closed when the latest is done with the mesh.
-	splits        int
-	lastSplit     chan struct{}
-	registrations map[uintptr]struct{}
+	splits    int
+	lastSplit chan struct{}
 }
 
 // parts is what a working communicator is made of. After a failed creation, the later ones are nil.
@@ -67,6 +66,7 @@ type parts struct {
 	executor  device.Executor
 	monitor   *health.Monitor
 	queue     *enqueue.Queue
+	windows   windows
 }
 
 // New returns a communicator that is not yet connected: see Create.
@@ -76,7 +76,7 @@ func New(id bootstrap.ID, rank, ranks int, on device.Device, cfg Config, setting
 	}
 	c := &Comm{
 		id: id, rank: rank, ranks: ranks, config: cfg, settings: settings, device: on, log: diag.Log(on.Info().Ordinal),
-		lastSplit: make(chan struct{}), registrations: map[uintptr]struct{}{},
+		lastSplit: make(chan struct{}),
 	}
 	close(c.lastSplit)
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
@@ -143,34 +143,4 @@ func (c *Comm) job(work func() error, finish func(error)) enqueue.Job {
 		done(err)
 		return err
 	}}
-}
-
-// registrationsMade numbers registrations across communicators.
-var registrationsMade atomic.Uintptr
-
-// Register records a buffer, and returns its handle. Calls stage all buffers alike, so nothing is mapped.
-func (c *Comm) Register(address uintptr, bytes uint64) (uintptr, error) {
-	q, err := c.Queue()
-	if err != nil || address == 0 || bytes == 0 {
-		return 0, err
-	}
-	if err := q.CheckBuffer("buff", address); err != nil {
-		return 0, err
-	}
-	handle := registrationsMade.Add(1) << 12
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	c.registrations[handle] = struct{}{}
-	return handle, nil
-}
-
-// Deregister forgets a registration. It waits for nothing, and works on a failed communicator.
-func (c *Comm) Deregister(argument string, handle uintptr) error {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if _, isKnown := c.registrations[handle]; !isKnown && handle != 0 {
-		return fault.InvalidUsage.Errorf("%s %#x is not registered with this communicator", argument, handle)
-	}
-	delete(c.registrations, handle)
-	return nil
 }

@@ -117,6 +117,7 @@ func (c *Comm) dismantle(cause error, deed string, done chan struct{}) {
 }
 
 func (p *parts) free() {
+	p.windows.close()
 	if p.executor != nil {
 		p.executor.Close()
 	}
