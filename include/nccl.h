@@ -8,6 +8,7 @@
 
 #include <limits.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #if defined(__has_include) && !defined(TUTTI_WITHOUT_CUDA)
 #if __has_include(<cuda_runtime.h>)
@@ -26,6 +27,7 @@
 #endif
 #else
 typedef struct CUstream_st* cudaStream_t;
+typedef struct CUevent_st* cudaEvent_t;
 #endif
 
 /* Programs that see 2.28 here expect nccl_device.h too. The library itself reports 2.28.9. */
@@ -36,6 +38,11 @@ typedef struct CUstream_st* cudaStream_t;
 #define NCCL_VERSION_CODE 22707
 #define NCCL_VERSION(major, minor, patch) \
   ((major) * ((major) <= 2 && (minor) <= 8 ? 1000 : 10000) + (minor) * 100 + (patch))
+
+/* The release whose structs this header declares. Initializers carry it in place of NCCL_VERSION_CODE,
+ * since a library skips the fields that are newer than a struct's version. */
+#define TUTTI_LAYOUT_VERSION 23203
+#define NCCL_API_MAGIC 0xcafebeef
 
 #ifdef __cplusplus
 extern "C" {
@@ -56,7 +63,8 @@ typedef enum {
   ncclInvalidUsage = 5,
   ncclRemoteError = 6,
   ncclInProgress = 7,
-  ncclNumResults = 8
+  ncclTimeout = 8, /* Never returned, as programs for older releases do not know it. */
+  ncclNumResults = 9
 } ncclResult_t;
 
 typedef struct ncclComm* ncclComm_t;
@@ -82,8 +90,24 @@ typedef struct {
 #define NCCL_CTA_POLICY_EFFICIENCY 1
 #define NCCL_CTA_POLICY_ZERO 2
 
-/* Start from NCCL_CONFIG_INITIALIZER. Tutti acts on blocking, minCTAs, maxCTAs and commName. */
-typedef struct ncclConfig_v22800 {
+typedef enum {
+  ncclHostCftDefault = NCCL_CONFIG_UNDEF_INT,
+  ncclHostCftEnable = 1,
+  ncclHostCftDisable = 2,
+  ncclHostCftFallback = 3
+} ncclHostCftMode_t;
+
+/* The two partial values are bits, and may be combined. */
+typedef enum {
+  ncclNvlsHostModeDefault = NCCL_CONFIG_UNDEF_INT,
+  ncclNvlsHostModeEnable = 0,
+  ncclNvlsHostModeDisableTransport = 1,
+  ncclNvlsHostModeDisableSymmetricMultimem = 2,
+  ncclNvlsHostModeDisable = INT_MAX
+} ncclNvlsHostMode_t;
+
+/* Start from NCCL_CONFIG_INITIALIZER, which leaves every field unset. */
+typedef struct ncclConfig_v23100 {
   size_t size;
   unsigned int magic;
   unsigned int version;
@@ -101,26 +125,40 @@ typedef struct ncclConfig_v22800 {
   int nvlsCTAs;
   int nChannelsPerNetPeer;
   int nvlinkCentricSched;
+  int graphUsageMode;
+  int numRmaCtx;
+  int maxP2pPeers;
+  int graphStreamOrdering;
+  int launchOrderImplicit;
+  int numRmaSig;
+  int rmaEagerInit;
+  int hostCftMode;
+  int nvlsHostMode;
 } ncclConfig_t;
 
-#define NCCL_CONFIG_INITIALIZER \
-  {sizeof(ncclConfig_t),        \
-   0xcafebeef,                  \
-   NCCL_VERSION_CODE,           \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   NULL,                        \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   NULL,                        \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   INT_MIN,                     \
-   INT_MIN}
+/* clang-format off */
+#define NCCL_CONFIG_INITIALIZER                                               \
+  {sizeof(ncclConfig_t), NCCL_API_MAGIC, TUTTI_LAYOUT_VERSION,                \
+   INT_MIN, INT_MIN, INT_MIN, INT_MIN, NULL, INT_MIN, INT_MIN, NULL,          \
+   INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN,    \
+   INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN}
+/* clang-format on */
+
+typedef enum { NCCL_ENCRYPTION_MODE_NONE = 0, NCCL_ENCRYPTION_MODE_PSK = 1 } ncclEncryptionMode_t;
+
+typedef struct ncclEncryptionConfig_v23200 {
+  size_t size;
+  unsigned int magic;
+  unsigned int version;
+  int mode;
+  const char* psk;
+} ncclEncryptionConfig_t;
+
+#define NCCL_ENCRYPTION_CONFIG_INITIALIZER \
+  {sizeof(ncclEncryptionConfig_t), NCCL_API_MAGIC, TUTTI_LAYOUT_VERSION, NCCL_ENCRYPTION_MODE_NONE, NULL}
+
+/* Says whether the TCP sockets of later communicators are encrypted, with a key that all ranks share. */
+TUTTI_DECLARE(ncclResult_t, SetEncryption, (const ncclEncryptionConfig_t* config));
 
 /* One process makes an id, and gives it to all ranks by its own means. Keep it secret. */
 TUTTI_DECLARE(ncclResult_t, GetUniqueId, (ncclUniqueId * uniqueId));
@@ -131,6 +169,9 @@ TUTTI_DECLARE(ncclResult_t, GetUniqueId, (ncclUniqueId * uniqueId));
 TUTTI_DECLARE(ncclResult_t, CommInitRank, (ncclComm_t * comm, int nranks, ncclUniqueId commId, int rank));
 TUTTI_DECLARE(ncclResult_t, CommInitRankConfig,
               (ncclComm_t * comm, int nranks, ncclUniqueId commId, int rank, ncclConfig_t* config));
+/* All ranks give the same nId ids, in the same order. */
+TUTTI_DECLARE(ncclResult_t, CommInitRankScalable,
+              (ncclComm_t * newcomm, int nranks, int myrank, int nId, ncclUniqueId* commIds, ncclConfig_t* config));
 
 /* Makes ndev ranks in this process: rank i on device devlist[i], or on device i if devlist is NULL. */
 TUTTI_DECLARE(ncclResult_t, CommInitAll, (ncclComm_t * comm, int ndev, const int* devlist));
@@ -140,6 +181,39 @@ TUTTI_DECLARE(ncclResult_t, CommInitAll, (ncclComm_t * comm, int ndev, const int
 #define NCCL_SPLIT_NOCOLOR -1
 TUTTI_DECLARE(ncclResult_t, CommSplit,
               (ncclComm_t comm, int color, int key, ncclComm_t* newcomm, ncclConfig_t* config));
+
+/* Only the ranks that remain call this, and they keep their order. NCCL_SHRINK_ABORT first ends the
+ * parent's pending calls. */
+#define NCCL_SHRINK_DEFAULT 0
+#define NCCL_SHRINK_ABORT 1
+TUTTI_DECLARE(ncclResult_t, CommShrink,
+              (ncclComm_t comm, int* excludeRanksList, int excludeRanksCount, ncclComm_t* newcomm, ncclConfig_t* config,
+               int shrinkFlags));
+
+/* To grow, one member makes an id, which serves once. Members then pass their communicator and rank -1,
+ * and all but that one may pass a NULL id. Newcomers pass a NULL communicator, the id and their rank. */
+TUTTI_DECLARE(ncclResult_t, CommGetUniqueId, (ncclComm_t comm, ncclUniqueId* uniqueId));
+TUTTI_DECLARE(ncclResult_t, CommGrow,
+              (ncclComm_t comm, int nRanks, const ncclUniqueId* uniqueId, int rank, ncclComm_t* newcomm,
+               ncclConfig_t* config));
+
+/* Ends the pending calls. The communicator can then only be split, shrunk, destroyed or aborted. */
+#define NCCL_REVOKE_DEFAULT 0
+TUTTI_DECLARE(ncclResult_t, CommRevoke, (ncclComm_t comm, int revokeFlags));
+
+/* A suspended communicator gives GPU memory back, and takes no calls until it is resumed. */
+#define NCCL_SUSPEND_MEM 1
+TUTTI_DECLARE(ncclResult_t, CommSuspend, (ncclComm_t comm, int flags));
+TUTTI_DECLARE(ncclResult_t, CommResume, (ncclComm_t comm));
+
+typedef enum {
+  ncclStatGpuMemSuspend = 0,   /* bytes that ncclCommSuspend gives back */
+  ncclStatGpuMemSuspended = 1, /* 1 while suspended, else 0 */
+  ncclStatGpuMemPersist = 2,   /* bytes that it keeps */
+  ncclStatGpuMemTotal = 3
+} ncclCommMemStat_t;
+
+TUTTI_DECLARE(ncclResult_t, CommMemStats, (ncclComm_t comm, ncclCommMemStat_t stat, uint64_t* value));
 
 /* Finalize completes this rank's queued calls. Destroy does so too, and frees the communicator.
  * Abort frees it without completing them, from any thread. None of them is a barrier. */
@@ -158,18 +232,23 @@ TUTTI_DECLARE(ncclResult_t, CommUserRank, (const ncclComm_t comm, int* rank));
 typedef struct ncclWindow_vidmem* ncclWindow_t;
 #define NCCL_WIN_DEFAULT 0
 #define NCCL_WIN_COLL_SYMMETRIC 1
+#define NCCL_WIN_STRICT_ORDERING 2
+#define NCCL_WIN_GIN_ONLY 4
+#define NCCL_WIN_CFT_COUNTED 8
 #define NCCL_WIN_REQUIRED_ALIGNMENT 4096
 
 /* Memory on the current device that the machine's other GPUs can reach. It needs no communicator. */
 TUTTI_DECLARE(ncclResult_t, MemAlloc, (void** ptr, size_t size));
 TUTTI_DECLARE(ncclResult_t, MemFree, (void* ptr));
 
-/* Registration is never required. A window is a plain registration, which kernels cannot read. */
+/* Registration is never required. A buffer is registered by one rank, and a window by all together. */
 TUTTI_DECLARE(ncclResult_t, CommRegister, (const ncclComm_t comm, void* buff, size_t size, void** handle));
 TUTTI_DECLARE(ncclResult_t, CommDeregister, (const ncclComm_t comm, void* handle));
 TUTTI_DECLARE(ncclResult_t, CommWindowRegister,
               (ncclComm_t comm, void* buff, size_t size, ncclWindow_t* win, int winFlags));
 TUTTI_DECLARE(ncclResult_t, CommWindowDeregister, (ncclComm_t comm, ncclWindow_t win));
+/* The buffer that this rank gave for the window. */
+TUTTI_DECLARE(ncclResult_t, WinGetUserPtr, (ncclComm_t comm, ncclWindow_t win, void** outUserPtr));
 
 /* Types and operators */
 
@@ -255,6 +334,72 @@ TUTTI_DECLARE(ncclResult_t, AllToAll,
               (const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, ncclComm_t comm,
                cudaStream_t stream));
 
+/* Collectives with options
+ *
+ * All ranks give the same options, and a NULL config gives none. It is read before the call returns. */
+
+/* A list of options for other libraries. Tutti defines none, and skips it. */
+typedef struct ncclConfigExt {
+  struct ncclConfigExt* next;
+  struct {
+    int vendorId;
+    int optionId;
+  } key;
+  union {
+    int i;
+    const char* s;
+    void* raw;
+  } val;
+} ncclConfigExt_t;
+
+/* Start from NCCL_COLLCONFIG_INITIALIZER. */
+typedef struct ncclCollConfig_v23200 {
+  size_t size;
+  unsigned int magic;
+  unsigned int version;
+  ncclConfigExt_t* ext;
+  int minCTAs;
+  int maxCTAs;
+  int nvlsCTAs;
+  int cgaClusterSize;
+  const char* algSelection; /* the algorithms that the call may use */
+  int forceAlgSelection;    /* 1: fail if none of them can run it; 0: use another */
+  int CTAPolicy;
+  uint64_t userProfilerTag;
+  cudaEvent_t launchCompletionEvent; /* recorded for the launch; one for each communicator in a group */
+} ncclCollConfig_t;
+
+/* clang-format off */
+#define NCCL_COLLCONFIG_INITIALIZER                                \
+  {sizeof(ncclCollConfig_t), NCCL_API_MAGIC, TUTTI_LAYOUT_VERSION, \
+   NULL, INT_MIN, INT_MIN, INT_MIN, INT_MIN, NULL, 1, INT_MIN, 0, NULL}
+/* clang-format on */
+
+TUTTI_DECLARE(ncclResult_t, AllReduceConfig,
+              (const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, ncclRedOp_t op,
+               ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config));
+TUTTI_DECLARE(ncclResult_t, ReduceConfig,
+              (const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, ncclRedOp_t op, int root,
+               ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config));
+TUTTI_DECLARE(ncclResult_t, BroadcastConfig,
+              (const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, int root, ncclComm_t comm,
+               cudaStream_t stream, const ncclCollConfig_t* config));
+TUTTI_DECLARE(ncclResult_t, ReduceScatterConfig,
+              (const void* sendbuff, void* recvbuff, size_t recvcount, ncclDataType_t datatype, ncclRedOp_t op,
+               ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config));
+TUTTI_DECLARE(ncclResult_t, AllGatherConfig,
+              (const void* sendbuff, void* recvbuff, size_t sendcount, ncclDataType_t datatype, ncclComm_t comm,
+               cudaStream_t stream, const ncclCollConfig_t* config));
+TUTTI_DECLARE(ncclResult_t, GatherConfig,
+              (const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, int root, ncclComm_t comm,
+               cudaStream_t stream, const ncclCollConfig_t* config));
+TUTTI_DECLARE(ncclResult_t, ScatterConfig,
+              (const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, int root, ncclComm_t comm,
+               cudaStream_t stream, const ncclCollConfig_t* config));
+TUTTI_DECLARE(ncclResult_t, AlltoAllConfig,
+              (const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, ncclComm_t comm,
+               cudaStream_t stream, const ncclCollConfig_t* config));
+
 /* Sends and receives
  *
  * They pair up in order for each two ranks, and must agree in bytes. A send may wait for its receive,
@@ -266,6 +411,26 @@ TUTTI_DECLARE(ncclResult_t, Send,
 TUTTI_DECLARE(ncclResult_t, Recv,
               (void* recvbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm, cudaStream_t stream));
 
+/* One-sided calls
+ *
+ * A put writes to a peer's window, at an offset in bytes, and then signals. The peer makes no call but to
+ * wait for signals, which are counted for each sender, index and context. flags must be 0. */
+
+typedef struct {
+  int opCnt; /* how many signals to wait for */
+  int peer;
+  int sigIdx;
+  int ctx;
+} ncclWaitSignalDesc_t;
+
+TUTTI_DECLARE(ncclResult_t, PutSignal,
+              (const void* localbuff, size_t count, ncclDataType_t datatype, int peer, ncclWindow_t peerWin,
+               size_t peerWinOffset, int sigIdx, int ctx, unsigned int flags, ncclComm_t comm, cudaStream_t stream));
+TUTTI_DECLARE(ncclResult_t, Signal,
+              (int peer, int sigIdx, int ctx, unsigned int flags, ncclComm_t comm, cudaStream_t stream));
+TUTTI_DECLARE(ncclResult_t, WaitSignal,
+              (int nDesc, ncclWaitSignalDesc_t* signalDescs, ncclComm_t comm, cudaStream_t stream));
+
 /* Groups
  *
  * A thread's calls are held until its outermost group ends, and then start together. After an error
@@ -274,10 +439,6 @@ TUTTI_DECLARE(ncclResult_t, Recv,
 TUTTI_DECLARE(ncclResult_t, GroupStart, (void));
 TUTTI_DECLARE(ncclResult_t, GroupEnd, (void));
 
-/* Declared so that programs for this version of NCCL compile. They return ncclInvalidUsage. */
-
-#define NCCL_SHRINK_DEFAULT 0
-#define NCCL_SHRINK_ABORT 1
 #define NCCL_UNDEF_FLOAT -1.0f
 
 typedef struct ncclSimInfo_v22200 {
@@ -287,14 +448,34 @@ typedef struct ncclSimInfo_v22200 {
   float estimatedTime;
 } ncclSimInfo_t;
 
-#define NCCL_SIM_INFO_INITIALIZER {sizeof(ncclSimInfo_t), 0x74685283, NCCL_VERSION_CODE, NCCL_UNDEF_FLOAT}
+#define NCCL_SIM_INFO_INITIALIZER {sizeof(ncclSimInfo_t), 0x74685283, TUTTI_LAYOUT_VERSION, NCCL_UNDEF_FLOAT}
 
+/* Ends the group, starts nothing, and estimates the microseconds that its calls would take. */
 TUTTI_DECLARE(ncclResult_t, GroupSimulateEnd, (ncclSimInfo_t * simInfo));
-TUTTI_DECLARE(ncclResult_t, CommInitRankScalable,
-              (ncclComm_t * newcomm, int nranks, int myrank, int nId, ncclUniqueId* commIds, ncclConfig_t* config));
-TUTTI_DECLARE(ncclResult_t, CommShrink,
-              (ncclComm_t comm, int* excludeRanksList, int excludeRanksCount, ncclComm_t* newcomm, ncclConfig_t* config,
-               int shrinkFlags));
+
+/* Settings
+ *
+ * A key is a variable's name, such as "NCCL_DEBUG". A handle lasts for good. A string or table that one
+ * of these returns lasts until the thread calls the same function again. */
+
+typedef struct ncclParamHandle* ncclParamHandle_t;
+
+TUTTI_DECLARE(ncclResult_t, ParamBind, (ncclParamHandle_t * out, const char* key));
+TUTTI_DECLARE(ncclResult_t, ParamGetI8, (ncclParamHandle_t h, int8_t* out));
+TUTTI_DECLARE(ncclResult_t, ParamGetI16, (ncclParamHandle_t h, int16_t* out));
+TUTTI_DECLARE(ncclResult_t, ParamGetI32, (ncclParamHandle_t h, int32_t* out));
+TUTTI_DECLARE(ncclResult_t, ParamGetI64, (ncclParamHandle_t h, int64_t* out));
+TUTTI_DECLARE(ncclResult_t, ParamGetU8, (ncclParamHandle_t h, uint8_t* out));
+TUTTI_DECLARE(ncclResult_t, ParamGetU16, (ncclParamHandle_t h, uint16_t* out));
+TUTTI_DECLARE(ncclResult_t, ParamGetU32, (ncclParamHandle_t h, uint32_t* out));
+TUTTI_DECLARE(ncclResult_t, ParamGetU64, (ncclParamHandle_t h, uint64_t* out));
+TUTTI_DECLARE(ncclResult_t, ParamGetStr, (ncclParamHandle_t h, const char** out));
+/* Copies the value's bytes, and gives their number in *len. */
+TUTTI_DECLARE(ncclResult_t, ParamGet, (ncclParamHandle_t h, void* out, int maxLen, int* len));
+TUTTI_DECLARE(ncclResult_t, ParamGetParameter, (const char* key, const char** value, int* valueLen));
+TUTTI_DECLARE(ncclResult_t, ParamGetAllParameterKeys, (const char*** table, int* tableLen));
+/* Writes all settings to the log. */
+TUTTI_DECLARE(void, ParamDumpAll, (void));
 
 #undef TUTTI_DECLARE
 

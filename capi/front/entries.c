@@ -72,6 +72,7 @@ EXPORT(const char*, GetErrorString, (ncclResult_t result)) {
       [ncclInvalidUsage] = "invalid usage (ncclGetLastError has the cause)",
       [ncclRemoteError] = "another rank has exited, failed or is late (ncclGetLastError names it)",
       [ncclInProgress] = "operation in progress",
+      [ncclTimeout] = "timed out",
   };
   return (unsigned)result < ncclNumResults ? texts[result] : "unknown result code";
 }
