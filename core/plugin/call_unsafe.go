@@ -49,13 +49,16 @@ func (f Function) Call(args ...uintptr) Result {
 }
 
 // New returns zeroed memory of C's, which a plugin may keep until Free. T must hold no Go pointer.
-func New[T any]() *T {
+func New[T any]() *T { return &NewSlice[T](1)[0] }
+
+// NewSlice is New for at least one value. Free takes the first.
+func NewSlice[T any](count int) []T {
 	var zero T
-	value := (*T)(C.calloc(1, C.size_t(unsafe.Sizeof(zero))))
-	if value == nil {
+	first := (*T)(C.calloc(C.size_t(count), C.size_t(unsafe.Sizeof(zero))))
+	if first == nil {
 		panic(fault.System.Errorf("out of memory"))
 	}
-	return value
+	return unsafe.Slice(first, count)
 }
 
 // Free releases what New returned.
