@@ -32,9 +32,8 @@ type shared struct {
 	trafficClass int32
 
 	// These belong to the set-up thread.
-	object, offload uintptr
-	number          int32
-	properties      properties
+	number     int32
+	properties properties
 
 	// These are under dataLock.
 	request, data, size, region, profile uintptr
@@ -85,14 +84,13 @@ func (s *session) call(function int, args ...uintptr) plugin.Result {
 
 // create calls a function with one more argument, through which it returns an object.
 func (s *session) create(name string, function int, args ...uintptr) (uintptr, error) {
-	s.shared.object, s.shared.offload = 0, 0
-	args = append(args, plugin.Address(&s.shared.object))
-	// Only connect and accept have this last one.
-	err := s.call(function, append(args, plugin.Address(&s.shared.offload))...).Of(name)
-	if err != nil {
+	// Connect and accept have yet another, which asks for no offload by pointing to NULL.
+	out := plugin.New[struct{ object, offload uintptr }]()
+	defer plugin.Free(out)
+	if err := s.call(function, append(args, plugin.Address(&out.object), plugin.Address(&out.offload))...).Of(name); err != nil {
 		return 0, err
 	}
-	return s.shared.object, nil
+	return out.object, nil
 }
 
 // inContext puts the context before the arguments, if there is one.
@@ -166,7 +164,6 @@ func (s *session) check(port int, slots transport.Slots) error {
 	return nil
 }
 
-// listen runs on the set-up thread.
 func (s *session) listen(port int, into *handle) (uintptr, error) {
 	return s.create("listen", fnListen, s.inContext(uintptr(port), plugin.Address(into))...)
 }
@@ -190,7 +187,7 @@ func (s *session) release() {
 }
 
 // connection is a plugin's send, receive or collective comm, and the one region registered with it. Its
-// methods run on the set-up thread.
+// methods run on a set-up thread.
 type connection struct {
 	comm, region uintptr
 	isRegistered bool

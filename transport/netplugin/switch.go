@@ -49,12 +49,12 @@ func (r *reducer) Close() {
 }
 
 // Join leaves its work behind if it is cancelled, since a plugin's connect blocks and cannot be interrupted.
-// That work ends itself if connect ever returns, and touches no slot. Joins of one switch take turns.
+// That work ends itself if connect ever returns, and touches no slot.
 func (r *reducer) Join(ctx context.Context, member transport.Member) (transport.Team, error) {
 	if err := r.check(member.Port, member.Slots); err != nil {
 		return nil, err
 	}
-	t := &team{reducer: r, slots: member.Slots}
+	t := &team{reducer: r, slots: member.Slots, setUp: startThread(r.options.Enter)}
 	t.queue = queue{session: r.session, operations: operations{post: t.reduce, test: r.table.Function(collTest)}}
 	if member.Slots.IsOnGPU {
 		t.queue.flush = t.flush
@@ -76,7 +76,7 @@ func (r *reducer) Join(ctx context.Context, member transport.Member) (transport.
 	case err := <-connected:
 		defer r.Close()
 		if err == nil {
-			err = r.setUp.do(func() error { return t.queue.registerSlots(r.session, member.Port, member.Slots) })
+			err = t.setUp.do(func() error { return t.queue.registerSlots(r.session, member.Port, member.Slots) })
 		}
 		if err != nil {
 			t.Close()
@@ -90,6 +90,8 @@ type team struct {
 	reducer *reducer
 	slots   transport.Slots
 	queue   queue
+	// setUp is not the session's, which a connect that never returns would hold.
+	setUp   thread
 	failure error
 }
 
@@ -100,13 +102,13 @@ func (t *team) connect(ctx context.Context, member transport.Member) error {
 	defer plugin.Free(mine)
 	var listener uintptr
 	var offer []byte
-	failure := r.setUp.do(func() (err error) {
+	failure := t.setUp.do(func() (err error) {
 		listener, err = r.listen(member.Port, mine)
 		return err
 	})
 	if failure == nil {
 		offer = mine[:]
-		defer r.setUp.do(func() error { return r.call(collCloseListen, listener).Of("closeListen") })
+		defer t.setUp.do(func() error { return r.call(collCloseListen, listener).Of("closeListen") })
 	}
 	offers, err := member.Gather(ctx, slices.Clone(offer))
 	if err = cmp.Or(failure, err); err != nil {
@@ -121,7 +123,7 @@ func (t *team) connect(ctx context.Context, member transport.Member) error {
 		}
 		handles[index], addresses[index] = handle(offer), plugin.Address(&handles[index])
 	}
-	return r.setUp.do(func() (err error) {
+	return t.setUp.do(func() (err error) {
 		t.queue.comm, err = r.create("connect", fnConnect, plugin.Address(&addresses[0]), uintptr(len(offers)), uintptr(member.Index), listener)
 		if err == nil && t.queue.comm == 0 {
 			return fault.System.Errorf("the plugin's connect has made no group")
@@ -171,8 +173,9 @@ func (t *team) Progress(sink transport.Sink) (hasMoved bool, err error) {
 }
 
 func (t *team) Close() {
-	_ = t.reducer.setUp.do(func() error {
+	_ = t.setUp.do(func() error {
 		t.queue.close(t.reducer.session, collClose)
 		return nil
 	})
+	t.setUp.stop()
 }
