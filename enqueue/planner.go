@@ -59,7 +59,7 @@ func (p *planner) collective(call choice.Call) (route, error) {
 func (p *planner) local(bytes uint64) (route, error) { return p.route(p.chooser.Copy(bytes), 0) }
 
 func (p *planner) transfer(bytes uint64) device.Cut {
-	protocol, cut := p.chooser.Transfer(bytes)
+	protocol, cut := p.chooser.Transfer(bytes, false)
 	return device.Cut{Protocol: protocol, SliceBytes: cut.SliceBytes, Lanes: cut.Lanes}
 }
 
@@ -76,13 +76,13 @@ func (p *planner) route(option choice.Option, rank int) (route, error) {
 }
 
 func compile(algorithm *choice.Algorithm, rank int) (*program.Set, error) {
-	plans, err := algorithm.Verify()
+	parts, err := algorithm.For(rank)
 	if err != nil {
 		return nil, err
 	}
-	programs := make([]*program.Program, len(plans))
-	for i, verified := range plans {
-		if programs[i], err = program.Lower(verified, rank); err != nil {
+	programs := make([]*program.Program, len(parts))
+	for i, part := range parts {
+		if programs[i], err = program.Lower(part); err != nil {
 			return nil, err
 		}
 	}

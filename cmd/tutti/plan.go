@@ -107,7 +107,7 @@ func (f *planFlags) run(out io.Writer, args []string) error {
 		allowed:   choice.New(machine, geometry, limits).Options(call),
 		unlimited: choice.New(machine, geometry, choice.Limits{}).Options(call),
 	}
-	if _, err := report.allowed[0].Verify(); err != nil {
+	if _, err := report.allowed[0].For(call.Root); err != nil {
 		return err
 	}
 	_, err = io.WriteString(out, report.text(f.steps))

@@ -9,7 +9,7 @@ import (
 
 // The values of NCCL_ALGO and NCCL_PROTO. A Set has a bit for each, in this order.
 var (
-	AlgorithmNames = []string{"OneShot", "TwoShot", "Ring", "Tree", "PAT", "NVLS", "NVLSTree", "CollNetDirect", "CollNetChain"}
+	AlgorithmNames = []string{"OneShot", "TwoShot", "Ring", "Tree", "PAT", "NVLS", "NVLSTree", "CollNetDirect", "CollNetChain", "Halving"}
 	ProtocolNames  = []string{"LL", "Simple", "LL128"}
 )
 

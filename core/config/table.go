@@ -49,7 +49,7 @@ var generalTable = []Setting{
 	{"NCCL_GRAPH_MIXING_SUPPORT", "0 leaves it to the program to order a communicator's graph replays with its other work, and keeps event nodes out of graphs", false,
 		func(s *Settings, v string) error { return flag(&s.GraphMixing, v) }},
 
-	{"NCCL_ALGO", "The algorithms to choose from, of `OneShot`, `TwoShot`, `Ring`, `Tree`, `PAT` and `NVLS`, in NCCL's syntax, as in `^Ring` or `Tree;broadcast:Ring`. A call that none of them serves takes any", true,
+	{"NCCL_ALGO", "The algorithms to choose from, of `" + strings.Join(AlgorithmNames, "`, `") + "`, in NCCL's syntax, as in `^Ring` or `Tree;broadcast:Ring`. A call that none of them serves takes any", true,
 		func(s *Settings, v string) error { return s.Algorithms.read(v, AlgorithmNames) }},
 	{"NCCL_PROTO", "The protocols to choose from, of `LL`, `LL128` and `Simple`, in the same syntax", true,
 		func(s *Settings, v string) error { return s.Protocols.read(v, ProtocolNames) }},

@@ -70,17 +70,17 @@ type Program struct {
 	MaxLag int
 }
 
-// Lower returns a rank's program.
-func Lower(v *plan.Verified, rank int) (*Program, error) {
+// Lower returns the program of a rank's part.
+func Lower(part *plan.Part) (*Program, error) {
 	p := &Program{}
-	for i, ops := range v.Ranks[rank] {
+	for i, ops := range part.Steps {
 		var step Step
 		for j, op := range ops {
-			step.add(op, v.Facts[rank][i][j])
+			step.add(op, part.Facts[i][j])
 			p.MaxLag = max(p.MaxLag, op.Lag)
 		}
 		if len(step.Ops) > MaxOps || len(step.Links) > MaxLinks {
-			return nil, fmt.Errorf("step %d of rank %d is too large: %d operations on %d messages", i, rank, len(step.Ops), len(step.Links))
+			return nil, fmt.Errorf("step %d is too large: %d operations on %d messages", i, len(step.Ops), len(step.Links))
 		}
 		step.orderLinks()
 		p.Steps = append(p.Steps, step)

@@ -2,6 +2,8 @@
 package algo
 
 import (
+	"slices"
+
 	"tutti/core/coll"
 	"tutti/graph/plan"
 )
@@ -26,15 +28,9 @@ type Generator func(Request) *plan.Plan
 
 // build makes a plan from a function that gives one rank's steps. Empty steps are dropped.
 func build(r Request, split, hops int, steps func(me int) []plan.Step) *plan.Plan {
-	p := &plan.Plan{Kind: r.Kind, Root: r.Root, Split: split, Hops: hops, Ranks: make([][]plan.Step, len(r.Order))}
-	for me := range p.Ranks {
-		for _, step := range steps(me) {
-			if len(step) > 0 {
-				p.Ranks[me] = append(p.Ranks[me], step)
-			}
-		}
-	}
-	return p
+	return &plan.Plan{Kind: r.Kind, Root: r.Root, Split: split, Hops: hops, Ranks: len(r.Order), Steps: func(me int) []plan.Step {
+		return slices.DeleteFunc(steps(me), func(step plan.Step) bool { return len(step) == 0 })
+	}}
 }
 
 // stages returns the stages as steps or, for a pipelined request, as one step in which each stage
@@ -57,6 +53,20 @@ func move(from plan.Operand, to ...plan.Operand) plan.Op { return reduce([]plan.
 
 func reduce(from []plan.Operand, to ...plan.Operand) plan.Op { return plan.Op{Src: from, Dst: to} }
 
+// complete is the last reduction of a chunk.
+func complete(from []plan.Operand, to ...plan.Operand) plan.Op {
+	return plan.Op{Src: from, Dst: to, Completes: true}
+}
+
+// InOrder returns the ranks from 0 up.
+func InOrder(ranks int) []int {
+	order := make([]int, ranks)
+	for rank := range order {
+		order[rank] = rank
+	}
+	return order
+}
+
 // others lists all ranks but me, starting after me so that ranks do not all turn to the same peer.
 func (r Request) others(me int) []int {
 	ranks := make([]int, len(r.Order)-1)
@@ -66,10 +76,12 @@ func (r Request) others(me int) []int {
 	return ranks
 }
 
-func messages(ranks []int) []plan.Operand {
+func messages(ranks []int) []plan.Operand { return through(plan.Peer, ranks) }
+
+func through(space plan.Space, ranks []int) []plan.Operand {
 	operands := make([]plan.Operand, len(ranks))
 	for i, rank := range ranks {
-		operands[i] = plan.Rank(rank)
+		operands[i] = plan.Operand{Space: space, Index: rank}
 	}
 	return operands
 }

@@ -63,7 +63,7 @@ func TestEveryPlanVerifiesLowersAndEncodes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(1, 0))
-			for ranks := 1; ranks <= coll.MaxRanks; ranks++ {
+			for ranks := 1; ranks <= plan.MaxSources; ranks++ {
 				for kind := range coll.Collectives {
 					for _, r := range sampleRequests(kind, ranks, random) {
 						if err := f.check(r); err != nil {
@@ -99,11 +99,11 @@ func (f family) check(r Request) error {
 	if err != nil {
 		return err
 	}
-	if p.Kind != r.Kind || p.Root != r.Root || len(p.Ranks) != len(r.Order) || f.inOneStep && !v.InOneStep {
-		return fmt.Errorf("the plan is for %v, root %d and %d ranks, and in one step: %t", p.Kind, p.Root, len(p.Ranks), v.InOneStep)
+	if p.Kind != r.Kind || p.Root != r.Root || p.Ranks != len(r.Order) || f.inOneStep && !v.InOneStep {
+		return fmt.Errorf("the plan is for %v, root %d and %d ranks, and in one step: %t", p.Kind, p.Root, p.Ranks, v.InOneStep)
 	}
 	for rank := range p.Ranks {
-		lowered, err := program.Lower(v, rank)
+		lowered, err := program.Lower(v.Parts[rank])
 		if err == nil {
 			_, err = program.NewSet([]*program.Program{lowered})
 		}
@@ -116,7 +116,7 @@ func (f family) check(r Request) error {
 
 // receivers returns the ranks to which a rank sends.
 func receivers(p *plan.Plan, rank int) (peers []int) {
-	for _, op := range slices.Concat(p.Ranks[rank]...) {
+	for _, op := range slices.Concat(p.Steps(rank)...) {
 		for _, to := range op.Dst {
 			if to.Space.IsMessage() && !slices.Contains(peers, to.Index) {
 				peers = append(peers, to.Index)
@@ -127,7 +127,7 @@ func receivers(p *plan.Plan, rank int) (peers []int) {
 }
 
 func TestRingsAndPATUseFewLinks(t *testing.T) {
-	for ranks := 2; ranks <= coll.MaxRanks; ranks++ {
+	for ranks := 2; ranks <= plan.MaxSources; ranks++ {
 		for kind := range families["ring"].fewestRanks {
 			r := Request{Kind: kind, Root: ranks / 2, Order: rand.New(rand.NewPCG(uint64(ranks), 0)).Perm(ranks)}
 			ring, pat := Ring(r), PAT(r)
@@ -145,7 +145,7 @@ func TestRingsAndPATUseFewLinks(t *testing.T) {
 
 // lags returns the lags of a rank's operations that send to, or receive from, a peer.
 func lags(p *plan.Plan, rank, peer int) (sends, receives []int) {
-	for _, op := range slices.Concat(p.Ranks[rank]...) {
+	for _, op := range slices.Concat(p.Steps(rank)...) {
 		if slices.Contains(op.Dst, plan.Rank(peer)) {
 			sends = append(sends, op.Lag)
 		}
@@ -175,7 +175,7 @@ func TestLockstepReadsEachMessageATickLater(t *testing.T) {
 }
 
 func TestDoubleBinaryTreeIsShallowAndSharesTheWork(t *testing.T) {
-	for ranks := 2; ranks <= coll.MaxRanks; ranks++ {
+	for ranks := 2; ranks <= plan.MaxSources; ranks++ {
 		trees := DoubleBinaryTree(ranks)
 		for rank := range ranks {
 			if slices.Contains(trees[0], rank) && slices.Contains(trees[1], rank) {

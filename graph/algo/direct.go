@@ -73,9 +73,9 @@ func (d direct) steps() []plan.Step {
 	switch {
 	case !d.gives(d.me) || !d.takes(d.me):
 	case d.Has(plan.Reduces | plan.Gathers):
-		return d.stages(send, plan.Step{reduce(d.inputs(d.me, d.me), append(messages(takers), own.Dst[0])...)}, gather)
+		return d.stages(send, plan.Step{complete(d.inputs(d.me, d.me), append(messages(takers), own.Dst[0])...)}, gather)
 	case d.Has(plan.Reduces):
-		gather = plan.Step{reduce(d.inputs(d.me, own.Src[0].Index), own.Dst[0])}
+		gather = plan.Step{complete(d.inputs(d.me, own.Src[0].Index), own.Dst[0])}
 	case d.Has(plan.Spreads) && len(send) > 0:
 		send[0].Dst = append(send[0].Dst, own.Dst[0])
 	case len(gather) > 0:
@@ -120,7 +120,7 @@ func (r Request) twoShotReduce(me int) []plan.Step {
 	if me == r.Root {
 		return r.stages(send, nil, r.collect(owners))
 	}
-	return r.stages(send, plan.Step{reduce(r.inputs(me, r.chunkOf(me)), plan.Rank(r.Root))})
+	return r.stages(send, plan.Step{complete(r.inputs(me, r.chunkOf(me)), plan.Rank(r.Root))})
 }
 
 func (r Request) twoShotBroadcast(me int) []plan.Step {

@@ -33,13 +33,19 @@ func PAT(r Request) *plan.Plan {
 			}))
 		}
 		if r.Kind == coll.AllGather {
-			slices.Reverse(steps)
-			for _, step := range steps {
-				slices.Reverse(step)
-			}
+			return backward(steps)
 		}
 		return steps
 	})
+}
+
+// backward reverses steps, and the operations in each.
+func backward(steps []plan.Step) []plan.Step {
+	slices.Reverse(steps)
+	for _, step := range steps {
+		slices.Reverse(step)
+	}
+	return steps
 }
 
 func patOp(kind coll.Kind, chunk int, children []plan.Operand, parent plan.Operand, isOwner bool) plan.Op {
@@ -50,7 +56,7 @@ func patOp(kind coll.Kind, chunk int, children []plan.Operand, parent plan.Opera
 		return move(parent, append(children, plan.Out(chunk))...)
 	}
 	if isOwner {
-		parent = plan.Out(0)
+		return complete(append(children, plan.In(chunk)), plan.Out(0))
 	}
 	return reduce(append(children, plan.In(chunk)), parent)
 }
@@ -70,10 +76,7 @@ func patRounds(ranks int) [][]int {
 		}
 		return compare(a&(a-1), b&(b-1))
 	}
-	nodes := make([]int, ranks)
-	for node := range nodes {
-		nodes[node] = node
-	}
+	nodes := InOrder(ranks)
 	slices.SortFunc(nodes, compare)
 	var rounds [][]int
 	for i, node := range nodes {

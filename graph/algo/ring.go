@@ -18,11 +18,7 @@ func Ring(r Request) *plan.Plan {
 		split, hops = ranks, 2*hops
 	}
 	return build(r, split, hops, func(me int) []plan.Step {
-		var steps []plan.Step
-		for _, op := range (ringPlace{r, slices.Index(r.Order, me)}).ops() {
-			steps = append(steps, plan.Step{op})
-		}
-		return steps
+		return slices.Collect(slices.Chunk(plan.Step(ringPlace{r, slices.Index(r.Order, me)}.ops()), 1))
 	})
 }
 
@@ -48,15 +44,15 @@ func (p ringPlace) ops() []plan.Op {
 	me := p.behind(0)
 	switch p.Kind {
 	case coll.AllReduce:
-		return slices.Concat(p.reduceAround(), []plan.Op{reduce(p.withMine(me), p.next(), plan.Out(me))}, p.gatherAround())
+		return slices.Concat(p.reduceAround(), []plan.Op{complete(p.withMine(me), p.next(), plan.Out(me))}, p.gatherAround())
 	case coll.ReduceScatter:
-		return append(p.reduceAround(), reduce(p.withMine(me), plan.Out(0)))
+		return append(p.reduceAround(), complete(p.withMine(me), plan.Out(0)))
 	case coll.AllGather:
 		return append([]plan.Op{move(plan.In(0), p.next(), plan.Out(me))}, p.gatherAround()...)
 	case coll.Reduce:
 		switch p.Root {
 		case me:
-			return []plan.Op{reduce(p.withMine(0), plan.Out(0))}
+			return []plan.Op{complete(p.withMine(0), plan.Out(0))}
 		case p.behind(1):
 			return []plan.Op{move(plan.In(0), p.next())}
 		}

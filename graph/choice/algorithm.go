@@ -1,6 +1,7 @@
 package choice
 
 import (
+	"errors"
 	"fmt"
 
 	"tutti/core/coll"
@@ -21,50 +22,90 @@ const (
 	Tree
 	PAT
 	NVLS
+	NVLSTree
+	CollNetDirect
+	CollNetChain
+	Halving
 )
 
+// generators has the families that serve one node.
 var generators = []algo.Generator{algo.OneShot, algo.TwoShot, algo.Ring, algo.Tree, algo.PAT, algo.NVLS}
 
 func (f Family) String() string { return config.AlgorithmNames[f] }
 
-// isInRankOrder reports whether the family reduces in one step, in the order of ranks.
-func (f Family) isInRankOrder() bool { return f == OneShot || f == TwoShot }
-
-func (f Family) roundsOnce() bool { return f.isInRankOrder() || f == NVLS }
+// Multicasts reports whether the family needs multicast memory.
+func (f Family) Multicasts() bool { return f == NVLS || f == NVLSTree }
 
 // Algorithm is the plans that run side by side in one call: lane l runs plan l modulo their number.
 type Algorithm struct {
 	Family Family
 	Plans  []*plan.Plan
+	// LinkLanes is the number of lanes that its links to other nodes need. It runs on no more.
+	LinkLanes int
+	// UsesSwitch is set if its plans have messages of plan.Switch.
+	UsesSwitch bool
+
+	// isInRankOrder is set if it reduces in one step, in the order of ranks.
+	isInRankOrder bool
+	// sharesRails is set if all ranks use the network, and not only the rails' owners.
+	sharesRails bool
+	// One node has a load, and several a demand.
 	load   *load
+	demand *demand
 	// pipelined is the form for calls of several ticks. It is nil if there is no other.
 	pipelined *Algorithm
 	// lockstep is the form for ranks that meet at a turnstile after each tick, or nil.
 	lockstep *Algorithm
 }
 
-// Verify verifies the plans.
-func (a *Algorithm) Verify() ([]*plan.Verified, error) {
-	verified := make([]*plan.Verified, len(a.Plans))
+func (a *Algorithm) roundsOnce() bool { return a.isInRankOrder || a.Family == NVLS && !a.UsesSwitch }
+
+// maxWholeRanks is the size of the largest plan that each rank verifies whole.
+const maxWholeRanks = 32
+
+// For returns a rank's part of each plan, from plan.Verify up to 32 ranks and from plan.Check above.
+func (a *Algorithm) For(rank int) ([]*plan.Part, error) {
+	parts := make([]*plan.Part, len(a.Plans))
 	for i, p := range a.Plans {
-		v, err := plan.Verify(p, fifo.SimpleDepth)
-		if err != nil {
+		var err error
+		if parts[i], err = a.partOf(p, rank); err != nil {
 			return nil, fmt.Errorf("the %v plan for %v: %w", a.Family, p.Kind, err)
 		}
-		if a.Family.isInRankOrder() && !v.InOneStep {
-			return nil, fmt.Errorf("the %v plan for %v does not reduce in one step", a.Family, p.Kind)
-		}
-		verified[i] = v
 	}
-	return verified, nil
+	return parts, nil
 }
 
-// algorithmsFor writes each family's algorithm for a call, where it has one.
+func (a *Algorithm) partOf(p *plan.Plan, rank int) (*plan.Part, error) {
+	if p.Ranks > maxWholeRanks {
+		return plan.Check(p, rank)
+	}
+	v, err := plan.Verify(p, fifo.SimpleDepth)
+	switch {
+	case err != nil:
+		return nil, err
+	case a.isInRankOrder && !v.InOneStep:
+		return nil, errors.New("it does not reduce in one step")
+	case !v.SameBits:
+		return nil, errors.New("its ranks may get different bits")
+	}
+	return v.Parts[rank], nil
+}
+
+// algorithmsFor returns the algorithms that serve a call.
 func (c *Chooser) algorithmsFor(kind coll.Kind, root int) []*Algorithm {
 	key := [2]int{int(kind), root}
-	if c.algorithms[key] != nil {
-		return c.algorithms[key]
+	switch {
+	case c.algorithms[key] != nil:
+	case c.machine.cluster != nil:
+		c.algorithms[key] = c.writeAcross(kind, root)
+	default:
+		c.algorithms[key] = c.writeInside(kind, root)
 	}
+	return c.algorithms[key]
+}
+
+// writeInside writes each family's algorithm for a call on one node, where it has one.
+func (c *Chooser) writeInside(kind coll.Kind, root int) (algorithms []*Algorithm) {
 	for family := range Family(len(generators)) {
 		if family == NVLS && !c.machine.CanMulticast {
 			continue
@@ -73,17 +114,17 @@ func (c *Chooser) algorithmsFor(kind coll.Kind, root int) []*Algorithm {
 			if pipelined := c.write(family, algo.Request{Kind: kind, Root: root, Pipelined: true}); pipelined.load.lag > 0 {
 				algorithm.pipelined = pipelined
 			}
-			if c.machine.HasTurnstile && family.isInRankOrder() {
+			if c.machine.HasTurnstile && algorithm.isInRankOrder {
 				algorithm.lockstep = c.write(family, algo.Request{Kind: kind, Root: root, Pipelined: true, Lockstep: true})
 			}
-			c.algorithms[key] = append(c.algorithms[key], algorithm)
+			algorithms = append(algorithms, algorithm)
 		}
 	}
-	return c.algorithms[key]
+	return algorithms
 }
 
 func (c *Chooser) write(family Family, request algo.Request) *Algorithm {
-	request.Order = InOrder(c.machine.Ranks())
+	request.Order = algo.InOrder(c.machine.Ranks())
 	shape, shapes := &request.Order, [][]int{request.Order}
 	switch family {
 	case Ring:
@@ -91,7 +132,7 @@ func (c *Chooser) write(family Family, request algo.Request) *Algorithm {
 	case Tree:
 		shape, shapes = &request.Parents, c.machine.trees
 	}
-	algorithm := &Algorithm{Family: family}
+	algorithm := &Algorithm{Family: family, LinkLanes: c.geometry.Lanes, isInRankOrder: family <= TwoShot}
 	for _, *shape = range shapes[:min(len(shapes), c.geometry.Lanes)] {
 		p := generators[family](request)
 		if p == nil {

@@ -32,10 +32,16 @@ type Option struct {
 	Turns int
 	// Microseconds is the predicted time.
 	Microseconds float64
+
+	// written is the algorithm of which Algorithm is a form.
+	written *Algorithm
 }
 
 // Chooser makes one communicator's choices. It is not safe for concurrent use.
 type Chooser struct {
+	// Tuner, if set, has the last word on each choice.
+	Tuner Tuner
+
 	machine    *Machine
 	geometry   fifo.Geometry
 	limits     Limits
@@ -46,13 +52,21 @@ type Chooser struct {
 // New returns a Chooser for FIFOs of a geometry.
 func New(machine *Machine, geometry fifo.Geometry, limits Limits) *Chooser {
 	copier := &Algorithm{Plans: []*plan.Plan{algo.OneShot(algo.Request{Kind: coll.AllReduce, Order: []int{0}})}}
-	return &Chooser{machine, geometry, limits, map[[2]int][]*Algorithm{}, copier}
+	return &Chooser{nil, machine, geometry, limits, map[[2]int][]*Algorithm{}, copier}
 }
 
 // roundingPenalty is how much faster a plan that rounds at each hop must be, to be chosen.
 const roundingPenalty = 1.15
 
-// Options returns the ways that the limits allow, the best first. There is at least one.
+func (o Option) score(kind coll.Kind) float64 {
+	if kind.Reduces() && !o.roundsOnce() {
+		return o.Microseconds * roundingPenalty
+	}
+	return o.Microseconds
+}
+
+// Options returns the ways that the limits allow, the best first. There is at least one, except for an
+// invariant reduction on more than MaxInvariantRanks.
 func (c *Chooser) Options(call Call) []Option {
 	if c.machine.Ranks() == 1 {
 		return []Option{c.Copy(call.Bytes)}
@@ -61,23 +75,21 @@ func (c *Chooser) Options(call Call) []Option {
 	for _, algorithm := range c.algorithmsFor(call.Kind, call.Root) {
 		for protocol := range fifo.Protocols {
 			if c.canRun(call, algorithm, protocol) {
-				options = append(options, c.option(algorithm, protocol, call.Bytes))
+				options = append(options, c.option(algorithm, protocol, call.Bytes, 0))
 			}
 		}
 	}
 	options = prefer(options, func(o Option) bool { return c.limits.Algorithms[call.Kind].Has(int(o.Family)) })
 	options = prefer(options, func(o Option) bool { return c.limits.Protocols[call.Kind].Has(int(o.Protocol)) })
-	if call.Kind.Reduces() && slices.Max(c.machine.memories) == 0 {
+	slices.SortStableFunc(options, func(a, b Option) int { return cmp.Compare(a.score(call.Kind), b.score(call.Kind)) })
+	isEdited := false
+	if c.Tuner != nil && call.Kind <= coll.AllGather {
+		options, isEdited = c.tune(call, options)
+	}
+	if call.Kind.Reduces() && !isEdited && c.machine.cluster == nil && slices.Max(c.machine.memories) == 0 {
 		// With one memory there are no links to spare, and so no reason to round more than once.
-		options = prefer(options, func(o Option) bool { return o.Family.roundsOnce() })
+		options = prefer(options, Option.roundsOnce)
 	}
-	score := func(o Option) float64 {
-		if call.Kind.Reduces() && !o.Family.roundsOnce() {
-			return o.Microseconds * roundingPenalty
-		}
-		return o.Microseconds
-	}
-	slices.SortStableFunc(options, func(a, b Option) int { return cmp.Compare(score(a), score(b)) })
 	return options
 }
 
@@ -94,30 +106,48 @@ func (c *Chooser) canRun(call Call, algorithm *Algorithm, protocol fifo.Protocol
 	switch {
 	case c.geometry.SlotBytes[fifo.Collective.With(protocol)] == 0:
 		return false
-	case call.Kind.Reduces() && c.limits.Invariant && !algorithm.Family.isInRankOrder():
+	case call.Kind.Reduces() && c.limits.Invariant && !algorithm.isInRankOrder:
 		return false
-	case algorithm.Family == NVLS:
-		// The switch sums these types in float32, but cannot scale, skip NaN, or multiply.
+	case algorithm.UsesSwitch && (protocol != fifo.Simple || !c.machine.cluster.switchServes(call)):
+		return false
+	case algorithm.Family.Multicasts():
+		// An NVSwitch sums these types in float32, but cannot scale, skip NaN, or multiply.
 		isSummable := call.Type == coll.Float32 || call.Type == coll.Float16 || call.Type == coll.Bfloat16
 		return protocol == fifo.Simple && (!call.Kind.Reduces() || call.Op == coll.Sum && isSummable)
-	case protocol == fifo.LL128 && algorithm.load.tearsLines:
+	case protocol == fifo.LL128 && algorithm.load != nil && algorithm.load.tearsLines:
 		return false
 	}
 	// Only Simple carries a factor that differs by rank.
 	return protocol == fifo.Simple || call.Op != coll.PreMulSum
 }
 
-func (c *Chooser) option(algorithm *Algorithm, protocol fifo.Protocol, bytes uint64) Option {
-	first := algorithm.Plans[0]
-	if first.Split > 1 {
+// option cuts up a call for an algorithm and a protocol, on the lanes that a tuner asks for if those are not 0.
+func (c *Chooser) option(algorithm *Algorithm, protocol fifo.Protocol, bytes uint64, tunedLanes int) (o Option) {
+	if split := algorithm.Plans[0].Split; split > 1 {
 		const cacheLine = 128
-		bytes = roundUp(ceilDiv(bytes, uint64(first.Split)), cacheLine)
+		bytes = roundUp(ceilDiv(bytes, uint64(split)), cacheLine)
 	}
-	lanes := c.geometry.Lanes - c.geometry.Lanes%len(algorithm.Plans)
-	if algorithm.Family == NVLS && c.machine.System.SM(0) < 100 {
+	fewest, lanes := 1, algorithm.LinkLanes-algorithm.LinkLanes%len(algorithm.Plans)
+	switch {
+	case tunedLanes > 0:
+		lanes = min(tunedLanes, algorithm.LinkLanes)
+		fewest = lanes
+	case algorithm.Family == NVLS && c.machine.System != nil && c.machine.System.SM(0) < 100:
 		// As in NCCL: with the switch doing the work, Hopper needs no more.
 		lanes = min(lanes, max(16, c.limits.MinLanes))
 	}
+	if c.machine.cluster != nil {
+		o = c.optionAcross(algorithm, protocol, bytes, fewest, lanes)
+	} else {
+		o = c.optionInside(algorithm, protocol, bytes, lanes)
+	}
+	o.written = algorithm
+	return o
+}
+
+// optionInside cuts up chunks of a size on one node.
+func (c *Chooser) optionInside(algorithm *Algorithm, protocol fifo.Protocol, bytes uint64, lanes int) Option {
+	first := algorithm.Plans[0]
 	profile := c.machine.Profile
 	if algorithm.lockstep != nil {
 		cut := cutUp(bytes, protocol, lanes, profile.Protocols[protocol].MinSliceBytes, c.geometry.SlotBytes[fifo.Collective.With(protocol)])
@@ -158,8 +188,11 @@ func (c *Chooser) Copy(bytes uint64) Option {
 	return o
 }
 
-// Transfer returns the way to send bytes. Both ends find the same one.
-func (c *Chooser) Transfer(bytes uint64) (fifo.Protocol, Cut) {
+// Transfer returns the way to send bytes, within the node or to another. Both ends find the same one.
+func (c *Chooser) Transfer(bytes uint64, isRemote bool) (fifo.Protocol, Cut) {
+	if isRemote {
+		return fifo.Simple, c.remoteTransfer(bytes)
+	}
 	protocol := fifo.Simple
 	isSmall := bytes <= uint64(c.geometry.Lanes*c.geometry.Payload(fifo.Exchange.With(fifo.LL)))
 	// An empty LL message would have no line to carry its flag.

@@ -31,7 +31,8 @@ func (m *Machine) loadOf(plans []*plan.Plan) *load {
 			links = make([]float64, len(m.System.Links()))
 		}
 		pairs := map[[2]int]bool{}
-		for rank, steps := range p.Ranks {
+		for rank := range p.Ranks {
+			steps := p.Steps(rank)
 			ops := slices.Concat(steps...)
 			l.steps, l.ops = max(l.steps, len(steps)), max(l.ops, len(ops))
 			for _, op := range ops {
@@ -52,16 +53,21 @@ func (m *Machine) loadOf(plans []*plan.Plan) *load {
 	return l
 }
 
-// add counts an operation's sources or destinations. Those that the switch handles are one access.
+// add counts an operation's sources or destinations.
 func (t *traffic) add(operands []plan.Operand, plans int) {
 	for i, operand := range operands {
 		switch {
 		case !operand.Space.IsMessage():
 			t.local += 1 / float64(plans)
-		case operand.Space == plan.Peer || i == 0 || operands[i-1].Space != operand.Space:
+		case isAccess(operands, i):
 			t.linked += 1 / float64(plans)
 		}
 	}
+}
+
+// isAccess reports whether a message costs an access of its own. Those that an NVSwitch handles are one together.
+func isAccess(operands []plan.Operand, i int) bool {
+	return operands[i].Space == plan.Peer || i == 0 || operands[i-1].Space != operands[i].Space
 }
 
 // carry adds what an operation of a rank puts on the links.
@@ -98,8 +104,11 @@ func (m *Machine) carry(links []float64, rank int, op plan.Op) {
 }
 
 // LinkBytes returns the bytes that the option puts on each of the System's links, but for its flags
-// and credits outside the slots.
+// and credits outside the slots. Across nodes there is no System.
 func (o Option) LinkBytes() []float64 {
+	if o.load == nil {
+		return nil
+	}
 	bytes := make([]float64, len(o.load.links[0]))
 	for i, links := range o.load.links {
 		for link, chunks := range links {

@@ -102,7 +102,7 @@ func TestRandomCuts(t *testing.T) {
 				bursts += min(int(o.Burst), 1)
 			}
 			if bytes := call.Bytes - 1; m.Ranks() > 1 {
-				protocol, cut := chooser.Transfer(bytes)
+				protocol, cut := chooser.Transfer(bytes, false)
 				checkCut(t, fmt.Sprint("a send of ", bytes), cut, protocol, g.Lanes, g.SlotBytes[fifo.Exchange.With(protocol)])
 			}
 		}

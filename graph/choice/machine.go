@@ -16,7 +16,7 @@ import (
 // Machine is what the cost model knows of a communicator.
 type Machine struct {
 	Profile *Profile
-	// System has the links. It is nil on host memory.
+	// System has the links. It is nil on host memory, and across nodes.
 	System *topo.System
 	// Lanes is the number of lanes that the links call for.
 	Lanes int
@@ -29,11 +29,13 @@ type Machine struct {
 	memories []int
 	// rings holds orders of the ranks, and trees each rank's parent, that the links carry at once.
 	rings, trees [][]int
+	// cluster takes the place of those across nodes.
+	cluster *cluster
 }
 
 // OnHost returns the machine of ranks whose buffers lie in one host's memory.
 func OnHost(ranks int) *Machine {
-	return &Machine{Profile: Host, Lanes: 1, memories: make([]int, ranks), rings: [][]int{InOrder(ranks)}, trees: algo.DoubleBinaryTree(ranks)}
+	return &Machine{Profile: Host, Lanes: 1, memories: make([]int, ranks), rings: [][]int{algo.InOrder(ranks)}, trees: algo.DoubleBinaryTree(ranks)}
 }
 
 // OnGPUs returns the machine of ranks on GPUs. With takeTurns, some GPU is switched between processes.
@@ -104,22 +106,22 @@ func distinctOrders(graph search.Graph) [][]int {
 	return orders
 }
 
-// InOrder returns the ranks from 0 up.
-func InOrder(ranks int) []int {
-	order := make([]int, ranks)
-	for rank := range order {
-		order[rank] = rank
+// Ranks is the size of the communicator.
+func (m *Machine) Ranks() int {
+	if m.cluster != nil {
+		return m.cluster.plans.Ranks()
 	}
-	return order
+	return len(m.memories)
 }
 
-// Ranks is the size of the communicator.
-func (m *Machine) Ranks() int { return len(m.memories) }
-
 // IsWiredForMulticast reports whether multicast is worth trying: more than two ranks, each with a GPU
-// of Hopper or later to itself, all peers on one NVSwitch.
+// of Hopper or later to itself, all peers on one NVSwitch. Across nodes that must hold of each node,
+// and each rank must own a rail.
 func (m *Machine) IsWiredForMulticast() bool {
-	return m.Profile == NVLink && m.Ranks() > 2 && m.System.OneSwitch() && slices.Equal(m.memories, InOrder(m.Ranks())) &&
+	if m.cluster != nil {
+		return m.cluster.worst.Multicast
+	}
+	return m.Profile == NVLink && m.Ranks() > 2 && m.System.OneSwitch() && slices.Equal(m.memories, algo.InOrder(m.Ranks())) &&
 		m.System.SM(0) >= 90 && !m.anyPair(func(p topo.Peer) bool { return !p.Direct })
 }
 
@@ -152,15 +154,20 @@ func (m *Machine) Geometry(limits Limits, fit int) fifo.Geometry {
 	// Fewer lanes get longer slots, which keeps as many bytes in flight.
 	const minSlotBytes, maxSlotBytes = 16 << 10, 256 << 10
 	simple := min(max(m.Profile.TickBytes/m.Ranks()/g.Lanes, minSlotBytes), maxSlotBytes) &^ (unitBytes - 1)
+	if m.cluster != nil {
+		simple = min(max(networkTickBytes/g.Lanes, minSlotBytes), networkSlotBytes) &^ (unitBytes - 1)
+	}
 	g.SlotBytes[fifo.Collective.With(fifo.Simple)] = simple
 	g.SlotBytes[fifo.Exchange.With(fifo.Simple)] = simple
-	if m.System == nil {
+	if m.Profile == Host {
 		return g
 	}
 	g.SlotBytes[fifo.Collective.With(fifo.LL)] = 8 << 10
 	g.SlotBytes[fifo.Exchange.With(fifo.LL)] = 4 << 10
-	g.BurstSlotBytes = fifo.BurstSlotBytes(m.Ranks())
-	if m.anyPair(func(p topo.Peer) bool { return p.LL128 }) {
+	if m.cluster == nil {
+		g.BurstSlotBytes = fifo.BurstSlotBytes(m.Ranks())
+	}
+	if m.cluster != nil && m.cluster.worst.LL128 || m.cluster == nil && m.anyPair(func(p topo.Peer) bool { return p.LL128 }) {
 		g.SlotBytes[fifo.Collective.With(fifo.LL128)] = simple / 2
 	}
 	if m.IsWiredForMulticast() {

@@ -81,15 +81,20 @@ func TestEveryCallHasPlansThatRun(t *testing.T) {
 }
 
 func checkEncoding(t *testing.T, a *choice.Algorithm, kind coll.Kind, root, ranks int) {
-	plans, err := a.Verify()
+	plans := make([]*plan.Verified, len(a.Plans))
+	_, err := a.For(root)
 	topotest.Check(t, err)
+	for i, p := range a.Plans {
+		if p.Kind != kind || p.Root != root || p.Ranks != ranks {
+			t.Fatalf("%v from root %d got a plan for %v from root %d on %d ranks", kind, root, p.Kind, p.Root, p.Ranks)
+		}
+		plans[i], err = plan.Verify(p, fifo.SimpleDepth)
+		topotest.Check(t, err)
+	}
 	for rank := range ranks {
 		programs := make([]*program.Program, len(plans))
 		for i, verified := range plans {
-			if verified.Kind != kind || verified.Root != root || len(verified.Ranks) != ranks {
-				t.Fatalf("%v from root %d got a plan for %v from root %d on %d ranks", kind, root, verified.Kind, verified.Root, len(verified.Ranks))
-			}
-			programs[i], err = program.Lower(verified, rank)
+			programs[i], err = program.Lower(verified.Parts[rank])
 			topotest.Check(t, err)
 		}
 		if _, err := program.NewSet(programs); err != nil {
@@ -121,8 +126,8 @@ type fifoEnds struct {
 
 func fifosOf(p *plan.Plan) map[fifoEnds]bool {
 	fifos := map[fifoEnds]bool{}
-	for rank, steps := range p.Ranks {
-		for _, op := range slices.Concat(steps...) {
+	for rank := range p.Ranks {
+		for _, op := range slices.Concat(p.Steps(rank)...) {
 			for _, to := range op.Dst {
 				if to.Space.IsMessage() {
 					fifos[fifoEnds{rank, to.Index, to.Space}] = true

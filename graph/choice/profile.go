@@ -86,3 +86,29 @@ func between(name string, minLanes, maxLanes, tickBytes int, flight float64) *Pr
 func (p *Profile) allCosts() []*ProtocolCosts {
 	return []*ProtocolCosts{&p.Protocols[fifo.LL], &p.Protocols[fifo.Simple], &p.Protocols[fifo.LL128], &p.Burst}
 }
+
+// Network holds the cost model's constants for the links between nodes.
+type Network struct {
+	// Latency is the time of a hop, and MessageCost what a message takes of the proxy at each end.
+	Latency, MessageCost float64
+	// Bandwidth is that of one rail's owner, each way.
+	Bandwidth float64
+}
+
+// TCP and RDMA are estimates, for 40 and 400 Gb/s a rail.
+var (
+	TCP  = Network{Latency: 15, MessageCost: 4, Bandwidth: 5e3}
+	RDMA = Network{Latency: 5, MessageCost: 0.3, Bandwidth: 48e3}
+)
+
+// The lanes and slots across nodes.
+const (
+	// GPUs take networkLanes, or up to maxNetworkLanes if the inside of a node calls for them.
+	networkLanes, maxNetworkLanes = 4, 16
+	// A slot has networkSlotBytes, or less if one on each lane would make more than networkTickBytes.
+	networkSlotBytes, networkTickBytes = 256 << 10, 2 << 20
+	// minRemoteSliceBytes is the least into which it pays to cut a message for the network.
+	minRemoteSliceBytes = 32 << 10
+	// Where a rank may have a link to every other, a link has two lanes above smallJobRanks, and one above mediumJobRanks.
+	smallJobRanks, mediumJobRanks = 32, 256
+)

@@ -80,7 +80,7 @@ func (in *interpreter) addBuffers(rank int, inPlace bool) {
 		}
 		return buffer
 	}
-	inputs, outputs := in.Kind.Extent(len(in.Ranks), rank == in.Root)
+	inputs, outputs := in.Kind.Extent(in.Ranks, rank == in.Root)
 	input, output := noise(inputs), noise(outputs)
 	if own := rank * in.count; inPlace && inputs > 0 && outputs > 0 {
 		switch inputs {
@@ -115,11 +115,11 @@ func (in *interpreter) expected(inputs [][]uint64, rank, i int) (sum uint64) {
 }
 
 func (in *interpreter) run() error {
-	ticks, done := (in.chunkLength+sliceLength-1)/sliceLength+plan.MaxLag, make([]int, len(in.Ranks))
+	ticks, done := (in.chunkLength+sliceLength-1)/sliceLength+plan.MaxLag, make([]int, in.Ranks)
 	for {
 		isWaiting, hasMoved := false, false
 		for _, rank := range in.random.Perm(len(done)) {
-			if steps := len(in.Ranks[rank]); done[rank] < ticks*steps && !hasMoved {
+			if steps := len(in.Parts[rank].Steps); done[rank] < ticks*steps && !hasMoved {
 				if isWaiting, hasMoved = true, in.tryStep(rank, done[rank]/steps, done[rank]%steps); hasMoved {
 					done[rank]++
 				}
@@ -135,8 +135,8 @@ func (in *interpreter) run() error {
 
 func (in *interpreter) tryStep(rank, tick, step int) bool {
 	var tasks []task
-	for i, op := range in.Ranks[rank][step] {
-		t := task{Op: op, Facts: in.Facts[rank][step][i], start: (tick - op.Lag) * sliceLength}
+	for i, op := range in.Parts[rank].Steps[step] {
+		t := task{Op: op, Facts: in.Parts[rank].Facts[step][i], start: (tick - op.Lag) * sliceLength}
 		if t.start >= 0 && t.start < in.chunkLength {
 			t.length = max(0, min(sliceLength, in.chunkLength-t.start, in.count-t.Chunk*in.chunkLength-t.start))
 			tasks = append(tasks, t)

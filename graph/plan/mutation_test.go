@@ -23,8 +23,6 @@ func builtIn(random *rand.Rand) *plan.Plan {
 			Parents: algo.DoubleBinaryTree(ranks)[random.IntN(2)], Pipelined: form > 0, Lockstep: form > 1,
 		})
 		if p != nil {
-			// Through its text, since a generator's ranks may share steps.
-			p.Ranks = parse(p.String())
 			return p
 		}
 	}
@@ -33,8 +31,8 @@ func builtIn(random *rand.Rand) *plan.Plan {
 func without[T any](list []T, i int) []T { return slices.Delete(slices.Clone(list), i, i+1) }
 
 // mutate makes one change to one rank's steps.
-func mutate(p *plan.Plan, random *rand.Rand) {
-	steps := &p.Ranks[random.IntN(len(p.Ranks))]
+func mutate(ranks [][]plan.Step, random *rand.Rand) {
+	steps := &ranks[random.IntN(len(ranks))]
 	if len(*steps) == 0 {
 		return
 	}
@@ -58,7 +56,7 @@ func mutate(p *plan.Plan, random *rand.Rand) {
 		func() { (*steps)[j] = append(slices.Clone((*steps)[j]), step[k]) },
 		func() { step[k], step[l] = step[l], step[k] },
 		func() { step[k].Lag = random.IntN(plan.MaxLag + 1) },
-		func() { (*operands)[at].Index = random.IntN(len(p.Ranks)) },
+		func() { (*operands)[at].Index = random.IntN(len(ranks)) },
 		func() { (*operands)[at].Space = plan.Space(random.IntN(len(spaces))) },
 		func() { (*operands)[0], (*operands)[at] = (*operands)[at], (*operands)[0] },
 		func() { *operands = without(*operands, at) },
@@ -75,8 +73,10 @@ func TestMutatedPlansAreRefusedOrRight(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		p, depth := builtIn(random), 1+random.IntN(4)
 		original := p.String()
+		ranks := parse(original)
+		p.Steps = func(rank int) []plan.Step { return ranks[rank] }
 		for range 1 + random.IntN(3) {
-			mutate(p, random)
+			mutate(ranks, random)
 		}
 		verified, err := plan.Verify(p, depth)
 		for name, fault := range faults {
@@ -112,8 +112,11 @@ func TestInterpreterFindsFaults(t *testing.T) {
 		"in[0] -> rank0 lag 2\n rank0 -> out[0]":          false,
 		"in[0] -> rank0, out[1]\n rank0 -> out[0], rank0": false,
 	} {
-		v := &plan.Verified{Plan: &plan.Plan{Kind: coll.AllGather, Split: 1, Ranks: parse(sender + receiver)}}
-		v.Facts = [][][]plan.Facts{{{{}}, {{}}}, {{{}}, {{}}}}
+		v := &plan.Verified{Plan: planOf(sender + receiver)}
+		v.Kind = coll.AllGather
+		for rank := range v.Ranks {
+			v.Parts = append(v.Parts, &plan.Part{Steps: v.Steps(rank), Facts: [][]plan.Facts{{{}}, {{}}}})
+		}
 		if err := interpret(v, 4, 9, false, rand.New(rand.NewPCG(1, 0))); (err == nil) != isRight {
 			t.Errorf("%vgives %v", v.Plan, err)
 		}

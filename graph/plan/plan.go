@@ -22,19 +22,22 @@ const (
 	Output
 	// Peer is the next message from, or to, another rank.
 	Peer
-	// Summed is a message that the switch adds up on its way. An operation reads one from every rank,
-	// itself included, and nothing else.
+	// Summed is a message that the switch adds up on its way. An operation reads one from every rank
+	// of its node, itself included, and nothing else.
 	Summed
-	// Spread is a message that the switch copies. An operation writes one to every other rank, and
-	// sends nothing else.
+	// Spread is a message that the switch copies. An operation writes one to every other rank of its
+	// node, and sends nothing else.
 	Spread
+	// Switch is the network's switch. Each node's owner of a rail sends it a message, and each then
+	// receives their reduction, which is neither scaled nor divided. It is an operation's only source.
+	Switch
 	spaces
 )
 
 // IsMessage reports whether the space is not a buffer of this rank.
 func (s Space) IsMessage() bool { return s >= Peer }
 
-// Operand is a source or a destination. Index is a chunk, or a rank.
+// Operand is a source or a destination. Index is a chunk, a rank, or for Switch a rail.
 type Operand struct {
 	Space Space
 	Index int
@@ -49,8 +52,14 @@ func Out(chunk int) Operand { return Operand{Output, chunk} }
 // Rank is a message from or to a rank.
 func Rank(rank int) Operand { return Operand{Peer, rank} }
 
-// MaxLag is the greatest lag of an operation.
-const MaxLag = 3
+const (
+	// MaxLag is the greatest lag of an operation.
+	MaxLag = 3
+	// MaxSources is the most sources of an operation, and so the most ranks that reduce in one step.
+	MaxSources = 32
+	// MaxRanks is the most ranks of a plan.
+	MaxRanks = 1<<16 - 1
+)
 
 // Op reads its sources, reduces them in order, and writes the result to each destination. It has at
 // most one local source and one local destination, and a reduction of Peer messages has a local source.
@@ -59,6 +68,9 @@ type Op struct {
 	// Lag makes the operation work on the slice that was started this many ticks ago. It lets one
 	// step hold all the stages of a pipeline.
 	Lag int
+	// Completes is the generator's word that the operation completes a reduction. Check takes it for
+	// Facts.Final, which Verify works out.
+	Completes bool
 }
 
 // Step waits for all the messages and free slots that its operations need, runs them in any order
@@ -94,22 +106,26 @@ type Plan struct {
 	// Split is the number of chunks into which the call's count is cut; the last ones may be short or
 	// empty. It is 1 for calls whose buffers hold one count a rank, where each of those is a chunk.
 	Split int
-	// Hops is the length of the longest chain of messages. Only the cost model uses it.
-	Hops int
+	// Hops is the length of the longest chain of messages. InsideHops are those of them that are known
+	// to stay in a node of the Layout. Only the cost model uses them.
+	Hops, InsideHops int
 	// Stages is set if the plan was written from them.
 	Stages Stages
-	// Ranks holds each rank's steps.
-	Ranks [][]Step
+	// Layout gives the nodes for Summed, Spread and Switch. Without it all ranks are one node.
+	Layout *Layout
+	Ranks  int
+	// Steps writes one rank's steps, so that no rank need hold a large plan whole.
+	Steps func(rank int) []Step
 }
 
 // chunks returns the number of chunks in a rank's buffers.
 func (p *Plan) chunks(rank int) (input, output int) {
-	input, output = p.Kind.Extent(len(p.Ranks), rank == p.Root)
+	input, output = p.Kind.Extent(p.Ranks, rank == p.Root)
 	return input * p.Split, output * p.Split
 }
 
 func (o Operand) String() string {
-	return fmt.Sprintf([...]string{"in[%d]", "out[%d]", "rank%d", "summed%d", "spread%d"}[o.Space], o.Index)
+	return fmt.Sprintf([...]string{"in[%d]", "out[%d]", "rank%d", "summed%d", "spread%d", "switch%d"}[o.Space], o.Index)
 }
 
 func (o Op) String() string {
@@ -130,15 +146,22 @@ func (o Op) String() string {
 // String gives a line for each rank, and under it one for each step.
 func (p *Plan) String() string {
 	var text strings.Builder
-	for rank, steps := range p.Ranks {
-		fmt.Fprintf(&text, "rank %d\n", rank)
-		for _, step := range steps {
-			ops := make([]string, len(step))
-			for i, op := range step {
-				ops[i] = op.String()
-			}
-			fmt.Fprintf(&text, "  %s\n", strings.Join(ops, " | "))
+	for rank := range p.Ranks {
+		text.WriteString(p.RankString(rank))
+	}
+	return text.String()
+}
+
+// RankString is one rank's lines of String.
+func (p *Plan) RankString(rank int) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "rank %d\n", rank)
+	for _, step := range p.Steps(rank) {
+		ops := make([]string, len(step))
+		for i, op := range step {
+			ops[i] = op.String()
 		}
+		fmt.Fprintf(&text, "  %s\n", strings.Join(ops, " | "))
 	}
 	return text.String()
 }

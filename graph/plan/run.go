@@ -2,27 +2,10 @@ package plan
 
 import (
 	"fmt"
-	"math/bits"
+	"slices"
 
 	"tutti/core/coll"
 )
-
-// value is one slice of one input chunk, reduced over a set of ranks. With no ranks it is undefined.
-type value struct {
-	ranks        uint64
-	chunk, slice int
-}
-
-func (v value) String() string {
-	if v.ranks == 0 {
-		return "nothing"
-	}
-	var ranks []int
-	for rest := v.ranks; rest != 0; rest &= rest - 1 {
-		ranks = append(ranks, bits.TrailingZeros64(rest))
-	}
-	return fmt.Sprintf("slice %d of in[%d] of ranks %v", v.slice, v.chunk, ranks)
-}
 
 // cell is a slice of a chunk in a rank's memory, with the last operations that used it.
 type cell struct {
@@ -35,23 +18,54 @@ type runner struct {
 	input, output []cell // by chunk, then slice; in place, one is part of the other
 }
 
+// fifo holds messages, and how many of them and of its free slots a step needs.
+type fifo struct {
+	values          []value
+	receives, sends tally
+}
+
+// tally is a count that starts anew in each attempt.
+type tally struct{ attempt, count int }
+
+func (t *tally) next(attempt int) int {
+	if t.attempt != attempt {
+		*t = tally{attempt: attempt}
+	}
+	t.count++
+	return t.count
+}
+
+func (f *fifo) pop() value {
+	first := f.values[0]
+	f.values = f.values[:copy(f.values, f.values[1:])]
+	return first
+}
+
 // run is a symbolic execution of a plan on one lane.
 type run struct {
 	*Verified
 	depth, slices, ticks int
 	inPlace              bool
 	runners              []runner
-	fifos                [][]value // see fifo
+	fifos                []fifo // see between
+	// toSwitch and fromSwitch are indexed by rank.
+	toSwitch, fromSwitch []fifo
+	// all is the set of all ranks.
+	all rankSet
+	// attempt numbers the calls of obstacle.
+	attempt int
 	// Operations are numbered from 1 as they run; stepStart is the first of the current step.
 	serial, stepStart int
 }
 
 func newRun(v *Verified, depth, slices, maxLag int, inPlace bool) *run {
-	ranks := len(v.Ranks)
+	ranks := v.Ranks
 	r := &run{Verified: v, depth: depth, slices: slices, ticks: slices + maxLag, inPlace: inPlace}
 	r.runners = make([]runner, ranks)
-	r.fifos = make([][]value, int(spaces-Peer)*ranks*ranks)
+	r.fifos = make([]fifo, int(Switch-Peer)*ranks*ranks)
+	r.toSwitch, r.fromSwitch = make([]fifo, ranks), make([]fifo, ranks)
 	for rank := range ranks {
+		r.all = r.all.plus(r.only(rank))
 		inputs, outputs := v.chunks(rank)
 		input, output := make([]cell, inputs*slices), make([]cell, outputs*slices)
 		switch {
@@ -64,15 +78,65 @@ func newRun(v *Verified, depth, slices, maxLag int, inPlace bool) *run {
 			output = input[rank*slices:][:slices]
 		}
 		for i := range input {
-			input[i].value = value{1 << rank, i / slices, i % slices}
+			input[i].value = value{r.only(rank), i / slices, i % slices, scramble(uint64(rank))}
 		}
 		r.runners[rank] = runner{input: input, output: output}
 	}
 	return r
 }
 
-func (r *run) fifo(space Space, from, to int) *[]value {
-	return &r.fifos[(int(space-Peer)*len(r.Ranks)+from)*len(r.Ranks)+to]
+func (r *run) only(rank int) rankSet { return setOf(rank, r.Ranks) }
+
+func (r *run) between(space Space, from, to int) *fifo {
+	return &r.fifos[(int(space-Peer)*r.Ranks+from)*r.Ranks+to]
+}
+
+// inbox returns the FIFO of a rank's source, or nil for a chunk.
+func (r *run) inbox(rank int, from Operand) *fifo {
+	switch {
+	case from.Space == Switch:
+		return &r.fromSwitch[rank]
+	case from.Space.IsMessage():
+		return r.between(from.Space, from.Index, rank)
+	}
+	return nil
+}
+
+// outbox returns the FIFO of a rank's destination, or nil for a chunk.
+func (r *run) outbox(rank int, to Operand) *fifo {
+	switch {
+	case to.Space == Switch:
+		return &r.toSwitch[rank]
+	case to.Space.IsMessage():
+		return r.between(to.Space, rank, to.Index)
+	}
+	return nil
+}
+
+// advanceSwitch reduces one message on each rail whose owners have all sent one and all have room.
+func (r *run) advanceSwitch() (hasMoved bool, err error) {
+	for rail := 0; r.Layout != nil && rail < r.Layout.Rails; rail++ {
+		nodes := r.Layout.Nodes
+		if slices.ContainsFunc(nodes, func(members []int) bool {
+			return len(r.toSwitch[members[rail]].values) == 0 || len(r.fromSwitch[members[rail]].values) == r.depth
+		}) {
+			continue
+		}
+		result := value{slice: r.toSwitch[nodes[0][rail]].values[0].slice}
+		for _, members := range nodes {
+			v := r.toSwitch[members[rail]].pop()
+			if !result.fits(v) {
+				return false, fmt.Errorf("rank %d: %w: the switch cannot add %v to %v", members[rail], ErrResult, v, result)
+			}
+			result = result.with(v, len(nodes))
+		}
+		for _, members := range nodes {
+			f := &r.fromSwitch[members[rail]]
+			f.values = append(f.values, result)
+		}
+		hasMoved, r.InOneStep = true, false
+	}
+	return hasMoved, nil
 }
 
 func (r *run) finish() error {
@@ -88,13 +152,16 @@ func (r *run) finish() error {
 
 func (r *run) advanceAll() error {
 	for hasMoved := true; hasMoved; {
-		hasMoved = false
+		var err error
+		if hasMoved, err = r.advanceSwitch(); err != nil {
+			return err
+		}
 		for rank := range r.runners {
 			for me := &r.runners[rank]; !r.isDone(rank) && r.obstacle(rank) == nil; hasMoved = true {
 				if err := r.runStep(rank); err != nil {
 					return err
 				}
-				if me.step++; me.step == len(r.Ranks[rank]) {
+				if me.step++; me.step == len(r.Parts[rank].Steps) {
 					me.tick, me.step = me.tick+1, 0
 				}
 			}
@@ -109,7 +176,7 @@ func (r *run) advanceAll() error {
 }
 
 func (r *run) isDone(rank int) bool {
-	return r.runners[rank].tick == r.ticks || len(r.Ranks[rank]) == 0
+	return r.runners[rank].tick == r.ticks || len(r.Parts[rank].Steps) == 0
 }
 
 // sliceOf returns the slice on which an operation works in the rank's current tick, if any.
@@ -120,20 +187,18 @@ func (r *run) sliceOf(rank int, op Op) (int, bool) {
 
 // obstacle returns a peer whose message or free slot the rank's next step lacks, or nil.
 func (r *run) obstacle(rank int) *Operand {
-	var receives, sends [spaces][coll.MaxRanks]uint8
-	for _, op := range r.Ranks[rank][r.runners[rank].step] {
+	r.attempt++
+	for _, op := range r.Parts[rank].Steps[r.runners[rank].step] {
 		if _, isActive := r.sliceOf(rank, op); !isActive {
 			continue
 		}
 		for i, from := range op.Src {
-			count := &receives[from.Space][from.Index]
-			if *count++; from.Space.IsMessage() && int(*count) > len(*r.fifo(from.Space, from.Index, rank)) {
+			if f := r.inbox(rank, from); f != nil && f.receives.next(r.attempt) > len(f.values) {
 				return &op.Src[i]
 			}
 		}
 		for i, to := range op.Dst {
-			count := &sends[to.Space][to.Index]
-			if *count++; to.Space.IsMessage() && int(*count)+len(*r.fifo(to.Space, rank, to.Index)) > r.depth {
+			if f := r.outbox(rank, to); f != nil && f.sends.next(r.attempt)+len(f.values) > r.depth {
 				return &op.Dst[i]
 			}
 		}
@@ -144,10 +209,10 @@ func (r *run) obstacle(rank int) *Operand {
 func (r *run) runStep(rank int) error {
 	me := &r.runners[rank]
 	r.stepStart = r.serial + 1
-	for i, op := range r.Ranks[rank][me.step] {
+	for i, op := range r.Parts[rank].Steps[me.step] {
 		if slice, isActive := r.sliceOf(rank, op); isActive {
 			r.serial++
-			result, err := r.readSources(rank, op, slice, &r.Facts[rank][me.step][i])
+			result, err := r.readSources(rank, op, slice, &r.Parts[rank].Facts[me.step][i])
 			if err == nil {
 				err = r.writeDestinations(rank, op, result)
 			}
@@ -170,11 +235,8 @@ func (r *run) cell(rank int, operand Operand, slice int) *cell {
 func (r *run) isConcurrent(serial int) bool { return serial >= r.stepStart && serial != r.serial }
 
 func (r *run) read(rank int, from Operand, slice int) (value, error) {
-	if from.Space.IsMessage() {
-		fifo := r.fifo(from.Space, from.Index, rank)
-		received := (*fifo)[0]
-		*fifo = (*fifo)[:copy(*fifo, (*fifo)[1:])]
-		return received, nil
+	if f := r.inbox(rank, from); f != nil {
+		return f.pop(), nil
 	}
 	c := r.cell(rank, from, slice)
 	if r.isConcurrent(c.writtenBy) {
@@ -188,7 +250,7 @@ func (r *run) read(rank int, from Operand, slice int) (value, error) {
 
 // checkLength keeps each part of a split count in its own chunk, since their lengths differ.
 func (r *run) checkLength(operand Operand, v value) error {
-	if r.Split > 1 && v.ranks != 0 && v.chunk != operand.Index {
+	if r.Split > 1 && v.ranks.count != 0 && v.chunk != operand.Index {
 		return fmt.Errorf("%w: %v may be shorter than %v", ErrBounds, operand, v)
 	}
 	return nil
@@ -201,22 +263,22 @@ func (r *run) readSources(rank int, op Op, slice int, facts *Facts) (value, erro
 		if err != nil {
 			return result, err
 		}
-		if v.ranks == 0 || v.slice != slice || i > 0 && v.chunk != result.chunk || v.ranks&result.ranks != 0 {
+		if !result.fits(v) {
 			return result, fmt.Errorf("%w: on slice %d, %v gives %v", ErrResult, slice, from, v)
 		}
-		if len(op.Src) > 1 && bits.OnesCount64(v.ranks) == 1 {
+		if len(op.Src) > 1 && v.ranks.count == 1 {
 			// Only its owner's message says by what an input is scaled.
-			if from.Space == Output || from.Space.IsMessage() && v.ranks != 1<<from.Index {
+			if from.Space == Output || from.Space.IsMessage() && v.ranks != r.only(from.Index) {
 				return result, fmt.Errorf("%w: %v holds an input at second hand", ErrResult, from)
 			}
 			facts.Raw |= 1 << i
 		}
-		if len(op.Src) > 1 && (len(op.Src) != len(r.Ranks) || v.ranks != 1<<i || from.Space == Summed) {
+		if len(op.Src) > 1 && (len(op.Src) != r.Ranks || v.ranks != r.only(i) || from.Space == Summed) {
 			r.InOneStep = false
 		}
-		result.ranks, result.chunk = result.ranks|v.ranks, v.chunk
+		result = result.with(v, len(op.Src))
 	}
-	facts.Final = len(op.Src) > 1 && result.ranks == r.allRanks()
+	facts.Final = len(op.Src) > 1 && result.ranks == r.all
 	if r.Split > 1 {
 		facts.Chunk = result.chunk
 	}
@@ -225,9 +287,8 @@ func (r *run) readSources(rank int, op Op, slice int, facts *Facts) (value, erro
 
 func (r *run) writeDestinations(rank int, op Op, result value) error {
 	for _, to := range op.Dst {
-		if to.Space.IsMessage() {
-			fifo := r.fifo(to.Space, rank, to.Index)
-			*fifo = append(*fifo, result)
+		if f := r.outbox(rank, to); f != nil {
+			f.values = append(f.values, result)
 			continue
 		}
 		c := r.cell(rank, to, result.slice)
@@ -246,37 +307,41 @@ func (r *run) writeDestinations(rank int, op Op, result value) error {
 	return nil
 }
 
-func (r *run) allRanks() uint64 { return 1<<len(r.Ranks) - 1 }
-
 // expected returns the ranks and the input chunk that make up a chunk of a rank's output.
-func (r *run) expected(rank, chunk int) (ranks uint64, from int) {
+func (r *run) expected(rank, chunk int) (ranks rankSet, from int) {
 	switch r.Kind {
 	case coll.AllReduce, coll.Reduce:
-		return r.allRanks(), chunk
+		return r.all, chunk
 	case coll.ReduceScatter:
-		return r.allRanks(), rank
+		return r.all, rank
 	case coll.Broadcast:
-		return 1 << r.Root, chunk
+		return r.only(r.Root), chunk
 	case coll.Scatter:
-		return 1 << r.Root, rank
+		return r.only(r.Root), rank
 	case coll.AlltoAll:
-		return 1 << chunk, rank
+		return r.only(chunk), rank
 	default:
-		return 1 << chunk, 0
+		return r.only(chunk), 0
 	}
 }
 
 func (r *run) checkEnd() error {
-	for i, fifo := range r.fifos {
-		if ranks := len(r.Ranks); len(fifo) > 0 {
-			return fmt.Errorf("rank %d: %w: rank %d never receives %v", i/ranks%ranks, ErrResult, i%ranks, fifo[0])
+	for i := range r.fifos {
+		if left := r.fifos[i].values; len(left) > 0 {
+			return fmt.Errorf("rank %d: %w: rank %d never receives %v", i/r.Ranks%r.Ranks, ErrResult, i%r.Ranks, left[0])
 		}
 	}
 	for rank, me := range r.runners {
+		if len(r.toSwitch[rank].values)+len(r.fromSwitch[rank].values) > 0 {
+			return fmt.Errorf("rank %d: %w: a message is left in the switch", rank, ErrResult)
+		}
 		for i, c := range me.output {
 			ranks, from := r.expected(rank, i/r.slices)
-			if want := (value{ranks, from, i % r.slices}); c.value != want {
+			if want := (value{ranks, from, i % r.slices, c.expression}); c.value != want {
 				return fmt.Errorf("rank %d: %w: %v holds %v, not %v", rank, ErrResult, Out(i/r.slices), c.value, want)
+			}
+			if r.Kind == coll.AllReduce && c.expression != r.runners[0].output[i].expression {
+				r.SameBits = false
 			}
 		}
 	}

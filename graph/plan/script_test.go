@@ -25,7 +25,7 @@ var faults = map[string]error{
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
-			p, depth := &plan.Plan{Split: 1, Ranks: parse(d.Input)}, 4
+			p, depth := planOf(d.Input), 4
 			for p.Kind < coll.Recv && !d.HasArg(p.Kind.String()) {
 				p.Kind++
 			}
@@ -47,6 +47,11 @@ func TestScripts(t *testing.T) {
 			return err.Error()
 		})
 	})
+}
+
+func planOf(text string) *plan.Plan {
+	ranks := parse(text)
+	return &plan.Plan{Split: 1, Ranks: len(ranks), Steps: func(rank int) []plan.Step { return ranks[rank] }}
 }
 
 func parse(text string) (ranks [][]plan.Step) {
@@ -86,10 +91,10 @@ func number(text string) int {
 
 func describeFacts(v *plan.Verified) string {
 	text := fmt.Sprintf("in one step: %t\n", v.InOneStep)
-	for rank, steps := range v.Ranks {
-		for i, step := range steps {
+	for rank, part := range v.Parts {
+		for i, step := range part.Steps {
 			for j, op := range step {
-				if facts := v.Facts[rank][i][j]; facts != (plan.Facts{}) {
+				if facts := part.Facts[i][j]; facts != (plan.Facts{}) {
 					text += fmt.Sprintf("rank %d, %v: chunk %d, raw %03b, final %t\n", rank, op, facts.Chunk, facts.Raw, facts.Final)
 				}
 			}
@@ -99,8 +104,8 @@ func describeFacts(v *plan.Verified) string {
 }
 
 func TestRankCountIsBounded(t *testing.T) {
-	p := &plan.Plan{Split: 1, Ranks: make([][]plan.Step, coll.MaxRanks+1)}
+	p := &plan.Plan{Split: 1, Ranks: plan.MaxRanks + 1}
 	if _, err := plan.Verify(p, 4); !errors.Is(err, plan.ErrForm) {
-		t.Errorf("%d ranks give %v", len(p.Ranks), err)
+		t.Errorf("%d ranks give %v", p.Ranks, err)
 	}
 }

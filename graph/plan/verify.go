@@ -27,14 +27,27 @@ type Facts struct {
 	Final bool
 }
 
-// Verified is a plan that has passed Verify. Executors accept no other.
+// Part is one rank's share of a plan that has passed Verify or Check. Executors accept no other.
+type Part struct {
+	Steps []Step
+	// Facts is indexed as Steps is.
+	Facts [][]Facts
+}
+
+// Verified is a plan that has passed Verify.
 type Verified struct {
 	*Plan
-	// Facts is indexed as Plan.Ranks is.
-	Facts [][][]Facts
+	// Parts is indexed by rank.
+	Parts []*Part
 	// InOneStep holds if every reduction takes all ranks' inputs at once, in the order of ranks.
 	InOneStep bool
+	// SameBits holds unless two ranks of an AllReduce get an element from different expressions. The
+	// order of the sources of an operation with only two does not count.
+	SameBits bool
 }
+
+// maxVerifiedRanks bounds Verify, whose time and memory grow with the square of the ranks.
+const maxVerifiedRanks = 1024
 
 // Verify proves that a plan gives its call's result, in place and out of place, stays within its
 // buffers, has no race, and cannot deadlock with FIFOs of the given depth.
@@ -43,14 +56,18 @@ type Verified struct {
 // same values and the same deadlocks. One symbolic run therefore decides. It is made for each
 // number of slices at which the pipeline is not yet full, and for one that fills every FIFO twice.
 func Verify(p *Plan, depth int) (*Verified, error) {
-	if err := checkForm(p); err != nil {
+	if err := checkForm(p, maxVerifiedRanks); err != nil {
 		return nil, err
 	}
-	verified := &Verified{Plan: p, Facts: make([][][]Facts, len(p.Ranks)), InOneStep: true}
+	verified := &Verified{Plan: p, Parts: make([]*Part, p.Ranks), InOneStep: true, SameBits: true}
 	maxLag := 0
-	for rank, steps := range p.Ranks {
-		for _, step := range steps {
-			verified.Facts[rank] = append(verified.Facts[rank], make([]Facts, len(step)))
+	for rank := range p.Ranks {
+		part, err := newPart(p, rank)
+		if err != nil {
+			return nil, err
+		}
+		verified.Parts[rank] = part
+		for _, step := range part.Steps {
 			for _, op := range step {
 				maxLag = max(maxLag, op.Lag)
 			}
@@ -69,40 +86,59 @@ func Verify(p *Plan, depth int) (*Verified, error) {
 	return verified, nil
 }
 
-func checkForm(p *Plan) error {
-	ranks := len(p.Ranks)
-	if ranks < 1 || ranks > coll.MaxRanks || p.Root < 0 || p.Root >= ranks || p.Kind >= coll.Collectives {
-		return fmt.Errorf("%w: %v with %d ranks and root %d", ErrForm, p.Kind, ranks, p.Root)
+func checkForm(p *Plan, maxRanks int) error {
+	if p.Ranks < 1 || p.Ranks > maxRanks || p.Root < 0 || p.Root >= p.Ranks || p.Kind >= coll.Collectives {
+		return fmt.Errorf("%w: %v with %d ranks and root %d", ErrForm, p.Kind, p.Ranks, p.Root)
 	}
-	if input, output := p.Kind.Extent(ranks, true); p.Split < 1 || p.Split > ranks || p.Split > 1 && input+output > 2 {
+	if input, output := p.Kind.Extent(p.Ranks, true); p.Split < 1 || p.Split > p.Ranks || p.Split > 1 && input+output > 2 {
 		return fmt.Errorf("%w: %v split into %d chunks", ErrForm, p.Kind, p.Split)
-	}
-	for rank, steps := range p.Ranks {
-		for i, step := range steps {
-			for _, op := range step {
-				if err := checkOp(p, rank, op); err != nil {
-					return fmt.Errorf("rank %d, step %d, %v: %w", rank, i, op, err)
-				}
-			}
-		}
 	}
 	return nil
 }
 
+// newPart writes a rank's steps and checks their form. The facts are still to be filled in.
+func newPart(p *Plan, rank int) (*Part, error) {
+	part := &Part{Steps: p.Steps(rank)}
+	part.Facts = make([][]Facts, len(part.Steps))
+	for i, step := range part.Steps {
+		part.Facts[i] = make([]Facts, len(step))
+		for _, op := range step {
+			if err := checkOp(p, rank, op); err != nil {
+				return nil, fmt.Errorf("rank %d, step %d, %v: %w", rank, i, op, err)
+			}
+		}
+	}
+	return part, nil
+}
+
+// has reports whether an operand exists for a rank.
+func (p *Plan) has(rank int, o Operand) bool {
+	input, output := p.chunks(rank)
+	if limits := [spaces]int{input, output, p.Ranks, p.Ranks, p.Ranks, p.Ranks}; o.Space >= spaces || o.Index < 0 || o.Index >= limits[o.Space] {
+		return false
+	}
+	switch o.Space {
+	case Peer:
+		return o.Index != rank
+	case Summed, Spread:
+		return (o.Space == Summed || o.Index != rank) && (p.Layout == nil || p.Layout.Node(o.Index) == p.Layout.Node(rank))
+	case Switch:
+		return p.Layout != nil && o.Index < p.Layout.Rails && o.Index == p.Layout.Place(rank)
+	}
+	return true
+}
+
 func checkOp(p *Plan, rank int, op Op) error {
-	if len(op.Src) == 0 || len(op.Src) > coll.MaxRanks || len(op.Dst) == 0 || op.Lag < 0 || op.Lag > MaxLag {
+	if len(op.Src) == 0 || len(op.Src) > MaxSources || len(op.Dst) == 0 || op.Lag < 0 || op.Lag > MaxLag {
 		return fmt.Errorf("%w: it needs sources, a destination and a lag of 0 to %d", ErrForm, MaxLag)
 	}
 	if len(op.Src) > 1 && !p.Kind.Reduces() {
 		return fmt.Errorf("%w: %v has no operator to reduce with", ErrForm, p.Kind)
 	}
-	input, output := p.chunks(rank)
-	limits := [spaces]int{input, output, len(p.Ranks), len(p.Ranks), len(p.Ranks)}
 	var counts [2][spaces]int
 	for side, operands := range [][]Operand{op.Src, op.Dst} {
 		for i, operand := range operands {
-			isToSelf := operand.Index == rank && (operand.Space == Peer || operand.Space == Spread)
-			if operand.Space >= spaces || operand.Index < 0 || operand.Index >= limits[operand.Space] || isToSelf {
+			if !p.has(rank, operand) {
 				return fmt.Errorf("%w: %v", ErrBounds, operand)
 			}
 			if operand.Space > Peer && slices.Contains(operands[:i], operand) {
@@ -111,10 +147,17 @@ func checkOp(p *Plan, rank int, op Op) error {
 			counts[side][operand.Space]++
 		}
 	}
-	return checkSpaces(op, counts[0], counts[1], len(p.Ranks))
+	if (counts[0][Switch] > 0 || counts[1][Switch] > 0) && !p.Kind.Reduces() {
+		return fmt.Errorf("%w: %v has no operator for the switch", ErrForm, p.Kind)
+	}
+	neighbours := p.Ranks
+	if p.Layout != nil {
+		neighbours = len(p.Layout.Members(rank))
+	}
+	return checkSpaces(op, counts[0], counts[1], neighbours)
 }
 
-// checkSpaces takes the numbers of an operation's sources and destinations in each space.
+// checkSpaces takes the numbers of an operation's sources and destinations in each space, and of its node's ranks.
 func checkSpaces(op Op, from, to [spaces]int, ranks int) error {
 	locals, sends := from[Input]+from[Output], len(op.Dst)-to[Output]
 	switch {
@@ -126,6 +169,8 @@ func checkSpaces(op Op, from, to [spaces]int, ranks int) error {
 		return fmt.Errorf("%w: a summed message is read from all ranks at once, and only spread or stored", ErrForm)
 	case to[Spread] > 0 && (to[Spread] != ranks-1 || sends != ranks-1 || from[Summed] == 0 && len(op.Src) != locals):
 		return fmt.Errorf("%w: a spread message goes to all other ranks at once, from a chunk or a summed message", ErrForm)
+	case from[Switch] > 0 && len(op.Src) > 1:
+		return fmt.Errorf("%w: it reduces what the switch has reduced", ErrForm)
 	case len(op.Src) > 1 && locals == 0 && from[Summed] == 0:
 		return fmt.Errorf("%w: it reduces with no local source", ErrForm)
 	}

@@ -1,0 +1,126 @@
+package choice
+
+import (
+	"math/bits"
+
+	"tutti/core/coll"
+	"tutti/graph/algo"
+	"tutti/graph/plan"
+	"tutti/transport/fifo"
+)
+
+const (
+	// maxAllPairs is the most ranks, or nodes, that all talk to each other across a network.
+	maxAllPairs = 16
+	// MaxInvariantRanks is the most ranks that can reduce under Limits.Invariant.
+	MaxInvariantRanks = plan.MaxSources
+)
+
+// recipe is how to write an algorithm across nodes.
+type recipe struct {
+	Algorithm
+	// generators has one for each plan that runs side by side.
+	generators []algo.Generator
+	// canLag is set if asking for a pipelined form may give one.
+	canLag bool
+}
+
+// recipes lists the algorithms that may serve a call across nodes.
+func (c *Chooser) recipes(kind coll.Kind) (recipes []recipe) {
+	plans, nodes, ranks := c.machine.cluster.plans, c.machine.Nodes(), c.machine.Ranks()
+	add := func(a Algorithm, canLag bool, generators ...algo.Generator) {
+		recipes = append(recipes, recipe{a, generators[:min(len(generators), c.geometry.Lanes)], canLag})
+	}
+	isSmall := ranks <= maxAllPairs || ranks <= MaxInvariantRanks && (c.limits.Invariant || kind > coll.AllGather)
+	for family, generate := range []algo.Generator{OneShot: algo.OneShot, TwoShot: algo.TwoShot} {
+		if isSmall {
+			add(Algorithm{Family: Family(family), isInRankOrder: true, sharesRails: true}, true, plans.Flat(generate))
+		}
+		if nodes <= maxAllPairs && nodes < ranks {
+			add(Algorithm{Family: Family(family)}, true, plans.Lifted(generate))
+		}
+	}
+	switch {
+	case kind == coll.AlltoAll && !isSmall:
+		add(Algorithm{Family: OneShot, sharesRails: true}, false, plans.Flat(algo.Pairwise))
+	case kind > coll.AllGather && !isSmall:
+		add(Algorithm{Family: Tree}, false, plans.Flat(plans.RankTree.Plan))
+	}
+	add(Algorithm{Family: Ring}, false, plans.Lifted(algo.Ring))
+	add(Algorithm{Family: Tree}, true, plans.Lifted(plans.Trees[0].Plan), plans.Lifted(plans.Trees[1].Plan))
+	add(Algorithm{Family: PAT}, false, plans.Lifted(algo.PAT))
+	last := -1
+	for _, rounds := range []int{0, 3, 5} {
+		if rounds = min(rounds, bits.Len(uint(nodes))-1); rounds > last {
+			add(Algorithm{Family: Halving}, false, plans.Lifted(algo.Halving(rounds)))
+		}
+		last = rounds
+	}
+	if c.machine.CanMulticast {
+		add(Algorithm{Family: NVLSTree}, true, plans.Multicast(plans.Trees[0].Plan), plans.Multicast(plans.Trees[1].Plan))
+	}
+	if c.machine.cluster.HasSwitch {
+		chains := make([]algo.Generator, plans.Rails)
+		for rail := range chains {
+			chains[rail] = plans.SwitchChain(rail)
+		}
+		add(Algorithm{Family: CollNetDirect, UsesSwitch: true}, true, plans.Lifted(algo.InSwitch))
+		add(Algorithm{Family: CollNetChain, UsesSwitch: true}, true, chains...)
+		if c.machine.CanMulticast {
+			add(Algorithm{Family: NVLS, UsesSwitch: true}, true, plans.Multicast(algo.InSwitch))
+		}
+	}
+	return recipes
+}
+
+// writeAcross writes the algorithms for a call across nodes.
+func (c *Chooser) writeAcross(kind coll.Kind, root int) (algorithms []*Algorithm) {
+	for _, r := range c.recipes(kind) {
+		algorithm := c.follow(r, algo.Request{Kind: kind, Root: root})
+		if algorithm == nil {
+			continue
+		}
+		if r.canLag {
+			if pipelined := c.follow(r, algo.Request{Kind: kind, Root: root, Pipelined: true}); pipelined.demand.lag > 0 {
+				algorithm.pipelined = pipelined
+			}
+		}
+		algorithms = append(algorithms, algorithm)
+	}
+	return algorithms
+}
+
+func (c *Chooser) follow(r recipe, request algo.Request) *Algorithm {
+	algorithm := r.Algorithm
+	for _, generate := range r.generators {
+		p := generate(request)
+		if p == nil {
+			return nil
+		}
+		algorithm.Plans = append(algorithm.Plans, p)
+	}
+	if algorithm.LinkLanes = c.geometry.Lanes; request.Kind == coll.AlltoAll {
+		algorithm.LinkLanes = c.lanesToAll(0)
+	}
+	algorithm.demand = c.machine.cluster.demandOf(algorithm.Plans)
+	return &algorithm
+}
+
+// optionAcross returns the fastest cut on some numbers of lanes. Each slice is a message with a cost
+// of its own, so more lanes need not pay, while shorter slices fill a pipeline sooner.
+func (c *Chooser) optionAcross(algorithm *Algorithm, protocol fifo.Protocol, bytes uint64, fewestLanes, mostLanes int) (best Option) {
+	minSlice := c.machine.Profile.Protocols[protocol].MinSliceBytes
+	longest := c.geometry.SlotBytes[fifo.Collective.With(protocol)]
+	for lanes := mostLanes; lanes >= fewestLanes; lanes /= 2 {
+		for slot := longest; slot >= min(longest, minRemoteSliceBytes); slot = slot / 2 &^ (fifo.RowBytes - 1) {
+			o := Option{Algorithm: algorithm, Protocol: protocol, Cut: cutUp(bytes, protocol, lanes, minSlice, slot)}
+			if o.Ticks > 1 && algorithm.pipelined != nil {
+				o.Algorithm = algorithm.pipelined
+			}
+			if o.Microseconds = c.machine.timeAcross(o); best.Algorithm == nil || o.Microseconds < best.Microseconds {
+				best = o
+			}
+		}
+	}
+	return best
+}
