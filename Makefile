@@ -1,6 +1,7 @@
 # make               the library, its header and the tutti command, in build/
 # make demo          a checked, timed all-reduce between processes
 # make test          all tests; those that need a GPU skip without one
+# make softroce      the suites over RDMA, on Soft-RoCE under QEMU; SHORT=1 runs a part
 # make install       to PREFIX, which then serves as NCCL_HOME
 #
 # CUDA_ARCHS lists the GPUs to compile for. KERNELS=no builds for host memory only.
@@ -21,7 +22,7 @@ FRONT := $(wildcard capi/front/*)
 BUILT := $(LIBRARY) build/lib/libnccl.so build/include/nccl.h build/bin/tutti
 
 .DEFAULT_GOAL := all
-.PHONY: all demo test sim install clean always
+.PHONY: all demo test sim softroce install clean always
 .DELETE_ON_ERROR:
 
 all: $(BUILT)
@@ -55,6 +56,10 @@ sim:
 
 test: all sim $(KERNEL_PTX)
 	$(GO) test -count=1 -p 1 -timeout 30m ./...
+
+softroce: all
+	$(GO) test -c -o build/softroce/ ./transport/verbs ./tests
+	tests/softroce/run tests/softroce/suites $(if $(SHORT),short)
 
 install: all
 	install -D -m 755 $(LIBRARY) -t $(DESTDIR)$(PREFIX)/lib

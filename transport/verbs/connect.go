@@ -39,7 +39,7 @@ func (n *network) Connect(ctx context.Context, end transport.End) (transport.Lin
 	if err != nil {
 		return nil, err
 	}
-	s := &setup{link: &link{slots: end.Slots, stream: stream}, settings: &n.settings, port: n.ports[end.Port]}
+	s := &setup{link: &link{slots: end.Slots, stream: stream, wake: end.Wake}, settings: &n.settings, port: n.ports[end.Port]}
 	s.name = s.port.String()
 	stop := context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Now()) })
 	if err = s.allocate(); err == nil {
@@ -53,7 +53,7 @@ func (n *network) Connect(ctx context.Context, end transport.End) (transport.Lin
 		inherit.Close(stream)
 		return nil, s.blame(err)
 	}
-	s.watch(end.Wake)
+	s.watch()
 	n.log.Info(diag.Net, "NET/IB : Connected %s with %d queue pairs", s.name, len(s.data))
 	return s.link, nil
 }

@@ -1,6 +1,7 @@
 package verbs
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"tutti/core/fault"
 	"tutti/core/inherit"
@@ -15,9 +17,12 @@ import (
 	"tutti/transport/verbs/ibv"
 )
 
-// pollsBeforeArming is how many polls in a row find nothing before the descriptor is made to wait for the next
-// completion. Until then it stays readable, so a busy link costs no interrupt and no system call.
-const pollsBeforeArming = 512
+// The descriptor is made to wait for the next completion only once a link has been quiet for a while. Until then it
+// stays readable, so a busy link costs no interrupt and no system call.
+const (
+	quietTime    = 200 * time.Microsecond
+	pollsPerLook = 8 // at the clock
+)
 
 type link struct {
 	// name describes both ends.
@@ -27,14 +32,17 @@ type link struct {
 	peerSlots ibv.Remote
 	frames    *frames
 
-	cq        *ibv.CQ
-	idlePolls int
+	cq         *ibv.CQ
+	idlePolls  int
+	quietSince time.Time
+	wake       func()
+
 	// queues holds all that were made. Of these, data carry messages, and control, unless nil, the other frames.
 	queues, data []*queue
 	control      *queue
 	turn         int
 	splits       bool
-	// parts counts, for each slot, the parts of its message that have completed.
+	// parts holds, for each slot, how many parts of a split message have yet to complete.
 	parts []uint8
 	flush flush
 
@@ -57,7 +65,7 @@ type farewell struct {
 }
 
 // watch listens for the peer's end, of which a queue pair that only receives would never learn.
-func (l *link) watch(wake func()) {
+func (l *link) watch() {
 	l.watcher.Go(func() {
 		f := &farewell{err: io.EOF}
 		_ = fault.Guard(func() error {
@@ -66,7 +74,7 @@ func (l *link) watch(wake func()) {
 				f.err = l.blame(fault.Remote.Errorf("the peer is lost: %v", err))
 			}
 			l.farewell.Store(f)
-			wake()
+			l.wake()
 			return nil
 		})
 	})
@@ -85,7 +93,8 @@ func (l *link) Progress(sink transport.Sink) (hasMoved bool, err error) {
 		return false, l.failure
 	}
 	farewell := l.farewell.Load() // before the poll, which then finds all that the peer's end followed
-	if l.idlePolls++; l.idlePolls%pollsBeforeArming == 0 {
+	isArming := l.isQuiet()
+	if isArming {
 		l.fail(l.cq.Rearm())
 	}
 	completions, err := l.cq.Poll()
@@ -96,7 +105,9 @@ func (l *link) Progress(sink transport.Sink) (hasMoved bool, err error) {
 	l.startFlush()
 	switch {
 	case len(completions) > 0:
-		l.idlePolls = 0
+		if l.idlePolls = 0; isArming || farewell != nil {
+			l.wake() // The descriptor may not tell of what is left.
+		}
 		return true, nil
 	case l.flush.covered > 0 && err == nil:
 		return false, nil
@@ -105,6 +116,19 @@ func (l *link) Progress(sink transport.Sink) (hasMoved bool, err error) {
 	}
 	l.isOver = l.failure != nil
 	return false, l.failure
+}
+
+// isQuiet counts a poll. It is true once in each quietTime without a completion.
+func (l *link) isQuiet() bool {
+	if l.idlePolls++; l.idlePolls%pollsPerLook != 0 {
+		return false
+	}
+	now, isFirstLook := time.Now(), l.idlePolls == pollsPerLook
+	if !isFirstLook && now.Sub(l.quietSince) < quietTime {
+		return false
+	}
+	l.quietSince = now
+	return !isFirstLook
 }
 
 func (l *link) complete(c *ibv.WC, sink transport.Sink) {
@@ -128,10 +152,12 @@ func (l *link) isWhole(offset, parts int) bool {
 	if parts == 1 {
 		return true
 	}
-	count := &l.parts[offset/l.slots.SlotBytes]
-	*count = uint8((int(*count) + 1) % parts)
-	return *count == 0
+	left := l.partsAt(offset)
+	*left = cmp.Or(*left, uint8(parts)) - 1
+	return *left == 0
 }
+
+func (l *link) partsAt(offset int) *uint8 { return &l.parts[offset/l.slots.SlotBytes] }
 
 func (l *link) IsDrained() bool { return l.completed == l.posted }
 

@@ -61,6 +61,14 @@ func (l *link) Send(f *transport.Frame) bool {
 			return false
 		}
 	}
+	if parts > 1 {
+		// The peer may free a slot before all the parts of its last message have completed here.
+		left := l.partsAt(l.slots.Outgoing(f))
+		if *left > 0 {
+			return false
+		}
+		*left = uint8(parts)
+	}
 	for part := range parts {
 		if !l.post(l.data[l.turn], f, part, parts) {
 			return false

@@ -17,6 +17,7 @@ import (
 	"tutti/core/fault"
 	"tutti/core/inherit"
 	"tutti/transport"
+	"tutti/transport/fifo"
 	"tutti/transport/transporttest"
 	"tutti/transport/verbs/ibv"
 )
@@ -204,6 +205,19 @@ func TestQueuePairsShareTheLoad(t *testing.T) {
 	}
 }
 
+func TestSlotIsReusedBeforeItsSplitMessageIsReportedSent(t *testing.T) {
+	const variables = "NCCL_IB_QPS_PER_CONNECTION=4 NCCL_IB_SPLIT_DATA_ON_QPS=1"
+	c := connect(t, transporttest.Ends(t, 1, slotBytes), variables, variables)
+	c.send(fullFrame)
+	check(t, c.run(func() bool { return c.arrived == 1 }, c.to))
+	next := &transport.Frame{HasMessage: 1, Number: fifo.SimpleDepth, Bytes: 3 * minPartBytes}
+	check(t, c.run(func() bool { return c.from.Send(next) }, c.from))
+	check(t, c.run(func() bool { return c.arrived == 2 && c.from.IsDrained() }, c.from, c.to))
+	if c.sent != 2 {
+		t.Errorf("%d of 2 messages were reported as sent", c.sent)
+	}
+}
+
 func TestMessageOnGPUArrivesOnlyAfterItsFlush(t *testing.T) {
 	ends := transporttest.Ends(t, 1, slotBytes)
 	ends[1].Slots.IsOnGPU = true
@@ -218,7 +232,7 @@ func TestMessageOnGPUArrivesOnlyAfterItsFlush(t *testing.T) {
 
 func TestPeersEndIsSeenAfterItsFrames(t *testing.T) {
 	for _, dies := range []bool{false, true} {
-		ends, woken := transporttest.Ends(t, 1, slotBytes), make(chan bool, 1)
+		ends, woken := transporttest.Ends(t, 1, slotBytes), make(chan bool, 64)
 		ends[1].Wake = func() { woken <- true }
 		c := connect(t, ends, "", "")
 		c.send(fullFrame)
