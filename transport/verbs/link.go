@@ -164,8 +164,9 @@ func (l *link) IsDrained() bool { return l.completed == l.posted }
 func (l *link) Descriptor() int { return l.cq.Descriptor() }
 
 func (l *link) Close() {
+	// The peer hears this before its sends fail. It cannot block: the stream's buffer is empty.
+	_ = binary.Write(l.stream, binary.LittleEndian, l.completed)
 	l.free()
-	_ = binary.Write(l.stream, binary.LittleEndian, l.completed) // It cannot block: the stream's buffer is empty.
 	inherit.Close(l.stream)
 	l.watcher.Wait()
 }

@@ -94,7 +94,7 @@ func TestPortsAreDescribed(t *testing.T) {
 		t.Errorf("the ports are %+v", all)
 	}
 	ports := open(t, "NCCL_IB_HCA=^rxe0").Ports()
-	if p := ports[0]; len(ports) != 1 || p.Name != "rxe1" || p.Net.Port != 1 || p.Megabits < 1000 || len(p.GUID) != 18 || p.GDR || p.TakesDMABuf {
+	if p := ports[0]; len(ports) != 1 || p.Name != "rxe1" || p.Port != 1 || p.Megabits < 1000 || len(p.GUID) != 18 || p.GDR || p.TakesDMABuf {
 		t.Errorf("the ports are %+v", ports)
 	}
 }

@@ -180,9 +180,9 @@ type sendWR struct {
 }
 
 type recvWR struct {
-	wrID         uint64
-	next, sgList uintptr
-	numSGE       uint32
+	wrID      uint64
+	_, sgList uintptr
+	numSGE    uint32
 }
 
 // WC is a completion. Unless its status is WCSuccess, only WRID and VendorErr mean anything.
