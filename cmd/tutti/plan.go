@@ -13,6 +13,7 @@ import (
 
 	"tutti/core/coll"
 	"tutti/graph/choice"
+	"tutti/graph/plan"
 	"tutti/graph/topo"
 )
 
@@ -21,14 +22,19 @@ predicted by the cost model, and peer access and multicast are taken to pass the
 
 FILE is in NCCL's topology XML. Without it this machine is detected, and if it has no GPU, or with
 TUTTI_DEVICE=host, the plan is for host memory. NCCL_ALGO, NCCL_PROTO, NCCL_MAX_CTAS, TUTTI_INVARIANT
-and the other settings apply as they do in the library.`
+and the other settings apply as they do in the library.
+
+With --nodes the plan is for that many copies of the machine, on a network that gives each rail
+40 Gb/s (tcp) or 400 Gb/s (rdma).`
 
 const planExamples = `  tutti plan --size 64M --type bfloat16
   tutti plan topo.xml --call allgather --gpus 0,1,4,5 --steps
+  tutti plan topo.xml --nodes 2048 --network rdma --size 1G
   NCCL_ALGO=Ring NCCL_MAX_CTAS=4 tutti plan topo.xml`
 
 type planFlags struct {
 	pathFlags
+	clusterFlags
 	kind                         coll.Kind
 	datatype                     coll.Type
 	op                           coll.Op
@@ -39,7 +45,7 @@ type planFlags struct {
 }
 
 func planCommand() *cobra.Command {
-	flags := planFlags{datatype: coll.Float32}
+	flags := planFlags{datatype: coll.Float32, clusterFlags: clusterFlags{network: rdma}}
 	command := &cobra.Command{
 		Use:     "plan [FILE]",
 		Short:   "Show what would run for a call, with the alternatives and their predicted times",
@@ -56,10 +62,11 @@ func planCommand() *cobra.Command {
 	addEnum(command, "op", &flags.op, coll.Ops)
 	set.IntVar(&flags.root, "root", 0, "the root's `rank`")
 	set.IntSliceVar(&flags.gpus, "gpus", nil, "the GPU of each rank, as tutti topo numbers them (default all)")
-	set.IntVar(&flags.ranks, "ranks", 0, "`number` of ranks, dealt to the GPUs in turn (default one a GPU, or 2 on host memory)")
+	set.IntVar(&flags.ranks, "ranks", 0, "`number` of ranks on a node, dealt to the GPUs in turn (default one a GPU, or 2 on host memory)")
 	set.IntVar(&flags.multiprocessors, "multiprocessors", 132, "`number` on each GPU, which bounds the lanes of the ranks on it")
-	set.BoolVar(&flags.steps, "steps", false, "also print each rank's steps")
-	flags.addTo(command)
+	set.BoolVar(&flags.steps, "steps", false, "also print the steps of the ranks on the root's node")
+	flags.clusterFlags.addTo(command)
+	flags.pathFlags.addTo(command)
 	return command
 }
 
@@ -94,6 +101,9 @@ func (f *planFlags) run(out io.Writer, args []string) error {
 	if err != nil {
 		return err
 	}
+	if machine, err = f.copiesOf(machine); err != nil {
+		return err
+	}
 	call, err := f.call(machine.Ranks())
 	if err != nil {
 		return err
@@ -106,6 +116,9 @@ func (f *planFlags) run(out io.Writer, args []string) error {
 		machine: machine, call: call,
 		allowed:   choice.New(machine, geometry, limits).Options(call),
 		unlimited: choice.New(machine, geometry, choice.Limits{}).Options(call),
+	}
+	if len(report.allowed) == 0 {
+		return fmt.Errorf("with TUTTI_INVARIANT at most %d ranks can reduce, not %d", choice.MaxInvariantRanks, machine.Ranks())
 	}
 	if _, err := report.allowed[0].For(call.Root); err != nil {
 		return err
@@ -131,8 +144,8 @@ func (f *planFlags) model(args []string) (machine *choice.Machine, lanesThatFit 
 	}
 	count := cmp.Or(f.ranks, len(gpus), 2)
 	switch {
-	case count < 1 || count > coll.MaxRanks:
-		return nil, 0, fmt.Errorf("--ranks: a communicator has 1 to %d ranks, not %d", coll.MaxRanks, count)
+	case count < 1 || count > plan.MaxSources:
+		return nil, 0, fmt.Errorf("--ranks: a node has 1 to %d ranks, not %d", plan.MaxSources, count)
 	case len(gpus) == 0:
 		return choice.OnHost(count), 1, nil
 	}

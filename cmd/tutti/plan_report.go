@@ -23,8 +23,12 @@ type planReport struct {
 func (r planReport) text(withSteps bool) string {
 	var out strings.Builder
 	best := r.allowed[0]
-	fmt.Fprintf(&out, "%s, on %s, by the %s profile\n", r.describeCall(), counted(r.machine.Ranks(), "rank"), r.machine.Profile.Name)
-	fmt.Fprintf(&out, "Would run: %v with %s on %s\n\n", best.Family, protocolOf(best), counted(best.Lanes, "lane"))
+	where := counted(r.machine.Ranks(), "rank")
+	if r.machine.Nodes() > 1 {
+		where += " of " + counted(r.machine.Nodes(), "node")
+	}
+	fmt.Fprintf(&out, "%s, on %s, by the %s profile\n", r.describeCall(), where, r.machine.Profile.Name)
+	fmt.Fprintf(&out, "Would run: %v with %s on %s\n\n", best.Name(), protocolOf(best), counted(best.Lanes, "lane"))
 
 	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, " \tALGORITHM\tPROTOCOL\tLANES\tSLICES A LANE\tPREDICTED\tBUSIEST LINK")
@@ -34,7 +38,7 @@ func (r planReport) text(withSteps bool) string {
 	}
 	legend := "\nTimes are predicted by the cost model, not measured. * is the choice."
 	ruledOut := slices.DeleteFunc(slices.Clone(r.unlimited), func(o choice.Option) bool {
-		return slices.ContainsFunc(r.allowed, func(a choice.Option) bool { return a.Family == o.Family && a.Protocol == o.Protocol })
+		return slices.ContainsFunc(r.allowed, func(a choice.Option) bool { return a.Name() == o.Name() && a.Protocol == o.Protocol })
 	})
 	for _, o := range ruledOut {
 		fmt.Fprintln(table, r.row("x", o))
@@ -48,7 +52,7 @@ func (r planReport) text(withSteps bool) string {
 	}
 	fmt.Fprintln(&out, legend)
 	if withSteps {
-		out.WriteString(stepsOf(best))
+		out.WriteString(r.stepsOf(best))
 	}
 	return out.String()
 }
@@ -81,14 +85,17 @@ func protocolOf(o choice.Option) string {
 
 func (r planReport) row(mark string, o choice.Option) string {
 	return fmt.Sprintf("%s\t%v\t%s\t%d\t%d x %s\t%.1f us\t%s",
-		mark, o.Family, protocolOf(o), o.Lanes, o.Ticks, units.BytesSize(float64(o.SliceBytes)), o.Microseconds, r.busiestLink(o))
+		mark, o.Name(), protocolOf(o), o.Lanes, o.Ticks, units.BytesSize(float64(o.SliceBytes)), o.Microseconds, r.busiestLink(o))
 }
 
-// busiestLink describes the link that needs the longest for its bytes.
+// busiestLink describes the link that needs the longest for its bytes. Across nodes it describes the network's.
 func (r planReport) busiestLink(o choice.Option) string {
 	text, longest := "none", 0.0
 	if r.machine.Ranks() == 1 {
 		return text
+	}
+	if r.machine.Nodes() > 1 {
+		return "a rail, " + units.BytesSize(o.RailBytes())
 	}
 	for i, bytes := range o.LinkBytes() {
 		if link := r.machine.System.Links()[i]; bytes/link.Bandwidth > longest {
@@ -98,13 +105,17 @@ func (r planReport) busiestLink(o choice.Option) string {
 	return text
 }
 
-func stepsOf(o choice.Option) string {
+func (r planReport) stepsOf(o choice.Option) string {
 	text := "\nA line is a step, and | parts its operations. A lane runs its steps once for each slice.\n"
 	for i, p := range o.Plans[:min(len(o.Plans), o.Lanes)] {
 		if len(o.Plans) > 1 {
 			text += fmt.Sprintf("\nLanes %d modulo %d", i, len(o.Plans))
 		}
-		text += "\n" + p.String()
+		text += "\n"
+		size := p.Ranks / r.machine.Nodes()
+		for place := range size {
+			text += p.RankString(p.Root/size*size + place)
+		}
 	}
 	return text
 }

@@ -31,6 +31,17 @@ func TestPlanShowsTheChoiceAndTheAlternatives(t *testing.T) {
 	}
 }
 
+func TestPlanAcrossNodes(t *testing.T) {
+	for _, e := range []example{
+		{line: "@h100-nvswitch --nodes 2048 --size 1G", want: `(?s)on 16384 ranks of 2048 nodes.* NVLSTree +Simple [^\n]* a rail, 256MiB$`, wantNot: "CollNet"},
+		{line: "@h100-nvswitch --nodes 4 --rails 2 --collnet --size 1G", want: `CollNetDirect +Simple .* a rail, 512MiB$`, wantNot: "NVLS"},
+		{line: "@a40-pcie --nodes 3 --network TCP --call allgather --size 24M", want: `Ring +Simple .* a rail, 16MiB$`, wantNot: "LL128"},
+		{line: "NCCL_ALGO=Halving TUTTI_DEVICE=host --ranks 1 --nodes 4 --size 4 --steps", want: `^rank 0\n  in\[0\] -> rank1\n`, wantNot: "^rank 1"},
+	} {
+		e.check(t, planCommand, false)
+	}
+}
+
 func TestPlanFollowsSettings(t *testing.T) {
 	for _, e := range []example{
 		{line: "NCCL_ALGO=Tree NCCL_PROTO=LL128 @h100-nvswitch", want: `(?s)Would run: Tree with LL128.*\n\* +Tree +LL128.*\nx +Ring .*x is ruled out`, wantNot: `^ +Ring`},
@@ -72,6 +83,12 @@ func TestPlanRefusesBadInput(t *testing.T) {
 		{line: "TUTTI_DEVICE=host --gpus 0", want: "--gpus: there is no GPU 0"},
 		{line: "@a40-pcie --ranks 33", want: "--ranks: .* 1 to 32"},
 		{line: "@a40-pcie --ranks -1", want: "--ranks: .* 1 to 32"},
+		{line: "@a40-pcie --nodes 0", want: "--nodes: .* 1 to 8191 nodes of 8 ranks"},
+		{line: "@a40-pcie --nodes 8192", want: "--nodes: .* 1 to 8191 nodes of 8 ranks"},
+		{line: "@a40-pcie --nodes 2 --ranks 17", want: "--nodes: .* at most 16 ranks"},
+		{line: "@a40-pcie --nodes 2 --rails 9", want: "--rails: a node of 8 ranks"},
+		{line: "@a40-pcie --nodes 2 --network pigeon", want: "not one of tcp, rdma"},
+		{line: "TUTTI_INVARIANT=1 @a40-pcie --nodes 5", want: "at most 32 ranks can reduce, not 40"},
 		{line: "@a40-pcie --multiprocessors 0", want: "--multiprocessors"},
 		{line: "NCCL_ALGO=Spiral @a40-pcie", want: `NCCL_ALGO="Spiral"`},
 		{line: "NCCL_SHM_DISABLE=1 @a40-pcie", want: "NCCL_SHM_DISABLE forbids"},

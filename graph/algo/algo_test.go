@@ -33,12 +33,14 @@ func from(ranks int, kinds ...coll.Kind) map[coll.Kind]int {
 }
 
 var families = map[string]family{
-	"oneshot": {OneShot, from(1, coll.AllReduce, coll.Reduce, coll.ReduceScatter, coll.Broadcast, coll.AllGather, coll.Gather, coll.Scatter, coll.AlltoAll), true},
-	"twoshot": {TwoShot, map[coll.Kind]int{coll.AllReduce: 2, coll.Reduce: 3, coll.Broadcast: 3}, true},
-	"ring":    {Ring, from(2, coll.AllReduce, coll.Reduce, coll.ReduceScatter, coll.Broadcast, coll.AllGather), false},
-	"tree":    {Tree, from(2, coll.AllReduce), false},
-	"pat":     {PAT, from(2, coll.ReduceScatter, coll.AllGather), false},
-	"nvls":    {NVLS, from(2, coll.AllReduce, coll.ReduceScatter, coll.AllGather), false},
+	"oneshot":  {OneShot, from(1, coll.AllReduce, coll.Reduce, coll.ReduceScatter, coll.Broadcast, coll.AllGather, coll.Gather, coll.Scatter, coll.AlltoAll), true},
+	"twoshot":  {TwoShot, map[coll.Kind]int{coll.AllReduce: 2, coll.Reduce: 3, coll.Broadcast: 3}, true},
+	"ring":     {Ring, from(2, coll.AllReduce, coll.Reduce, coll.ReduceScatter, coll.Broadcast, coll.AllGather), false},
+	"tree":     {Tree, from(2, coll.AllReduce), false},
+	"pat":      {PAT, from(2, coll.ReduceScatter, coll.AllGather), false},
+	"halving":  {Halving(2), from(4, coll.AllReduce), false},
+	"pairwise": {Pairwise, from(1, coll.AlltoAll), false},
+	"nvls":     {NVLS, from(2, coll.AllReduce, coll.ReduceScatter, coll.AllGather), false},
 }
 
 // TestScripts runs "print KIND order=(...) [root=0] [parents=(...)] [pipelined]" on the generator that names the script.

@@ -1,6 +1,7 @@
 package choice
 
 import (
+	"fmt"
 	"math/bits"
 
 	"tutti/core/coll"
@@ -34,15 +35,15 @@ func (c *Chooser) recipes(kind coll.Kind) (recipes []recipe) {
 	isSmall := ranks <= maxAllPairs || ranks <= MaxInvariantRanks && (c.limits.Invariant || kind > coll.AllGather)
 	for family, generate := range []algo.Generator{OneShot: algo.OneShot, TwoShot: algo.TwoShot} {
 		if isSmall {
-			add(Algorithm{Family: Family(family), isInRankOrder: true, sharesRails: true}, true, plans.Flat(generate))
+			add(Algorithm{Family: Family(family), isInRankOrder: true}, true, plans.Flat(generate))
 		}
 		if nodes <= maxAllPairs && nodes < ranks {
-			add(Algorithm{Family: Family(family)}, true, plans.Lifted(generate))
+			add(Algorithm{Family: Family(family), variant: "by rail"}, true, plans.Lifted(generate))
 		}
 	}
 	switch {
 	case kind == coll.AlltoAll && !isSmall:
-		add(Algorithm{Family: OneShot, sharesRails: true}, false, plans.Flat(algo.Pairwise))
+		add(Algorithm{Family: OneShot}, false, plans.Flat(algo.Pairwise))
 	case kind > coll.AllGather && !isSmall:
 		add(Algorithm{Family: Tree}, false, plans.Flat(plans.RankTree.Plan))
 	}
@@ -52,7 +53,7 @@ func (c *Chooser) recipes(kind coll.Kind) (recipes []recipe) {
 	last := -1
 	for _, rounds := range []int{0, 3, 5} {
 		if rounds = min(rounds, bits.Len(uint(nodes))-1); rounds > last {
-			add(Algorithm{Family: Halving}, false, plans.Lifted(algo.Halving(rounds)))
+			add(Algorithm{Family: Halving, variant: fmt.Sprint("to 1/", 1<<rounds)}, false, plans.Lifted(algo.Halving(rounds)))
 		}
 		last = rounds
 	}
@@ -103,12 +104,19 @@ func (c *Chooser) follow(r recipe, request algo.Request) *Algorithm {
 		algorithm.LinkLanes = c.lanesToAll(0)
 	}
 	algorithm.demand = c.machine.cluster.demandOf(algorithm.Plans)
+	if algorithm.Plans[0].Layout == nil && (algorithm.Family == TwoShot || !request.Kind.Rooted()) {
+		// All ranks use the network, and not only the rails' owners.
+		layout := c.machine.cluster.plans
+		algorithm.demand.outside *= float64(layout.Largest) / float64(layout.Rails)
+	}
 	return &algorithm
 }
 
 // optionAcross returns the fastest cut on some numbers of lanes. Each slice is a message with a cost
 // of its own, so more lanes need not pay, while shorter slices fill a pipeline sooner.
 func (c *Chooser) optionAcross(algorithm *Algorithm, protocol fifo.Protocol, bytes uint64, fewestLanes, mostLanes int) (best Option) {
+	// The model takes overlap to be perfect, so it must clearly favour fewer lanes or shorter slices.
+	const margin = 1.03
 	minSlice := c.machine.Profile.Protocols[protocol].MinSliceBytes
 	longest := c.geometry.SlotBytes[fifo.Collective.With(protocol)]
 	for lanes := mostLanes; lanes >= fewestLanes; lanes /= 2 {
@@ -117,7 +125,7 @@ func (c *Chooser) optionAcross(algorithm *Algorithm, protocol fifo.Protocol, byt
 			if o.Ticks > 1 && algorithm.pipelined != nil {
 				o.Algorithm = algorithm.pipelined
 			}
-			if o.Microseconds = c.machine.timeAcross(o); best.Algorithm == nil || o.Microseconds < best.Microseconds {
+			if o.Microseconds = c.machine.timeAcross(o); best.Algorithm == nil || margin*o.Microseconds < best.Microseconds {
 				best = o
 			}
 		}

@@ -45,10 +45,10 @@ type Algorithm struct {
 	// UsesSwitch is set if its plans have messages of plan.Switch.
 	UsesSwitch bool
 
+	// variant tells apart the algorithms of a family across nodes.
+	variant string
 	// isInRankOrder is set if it reduces in one step, in the order of ranks.
 	isInRankOrder bool
-	// sharesRails is set if all ranks use the network, and not only the rails' owners.
-	sharesRails bool
 	// One node has a load, and several a demand.
 	load   *load
 	demand *demand
@@ -56,6 +56,14 @@ type Algorithm struct {
 	pipelined *Algorithm
 	// lockstep is the form for ranks that meet at a turnstile after each tick, or nil.
 	lockstep *Algorithm
+}
+
+// Name is the family's, and the variant's if the family has several.
+func (a *Algorithm) Name() string {
+	if a.variant == "" {
+		return a.Family.String()
+	}
+	return fmt.Sprintf("%v (%s)", a.Family, a.variant)
 }
 
 func (a *Algorithm) roundsOnce() bool { return a.isInRankOrder || a.Family == NVLS && !a.UsesSwitch }
@@ -69,7 +77,7 @@ func (a *Algorithm) For(rank int) ([]*plan.Part, error) {
 	for i, p := range a.Plans {
 		var err error
 		if parts[i], err = a.partOf(p, rank); err != nil {
-			return nil, fmt.Errorf("the %v plan for %v: %w", a.Family, p.Kind, err)
+			return nil, fmt.Errorf("the %v plan for %v: %w", a.Name(), p.Kind, err)
 		}
 	}
 	return parts, nil

@@ -50,11 +50,11 @@ type Cluster struct {
 	Nodes [][]int
 	// Rails is the number of ranks in each node that use the network side by side: from 1 to the size of the smallest node.
 	Rails int
-	// Inside holds the nodes' distinct summaries, in any order.
+	// Inside holds the nodes' distinct summaries, in any order. There is at least one.
 	Inside  []Summary
 	Network Network
 	// HasSwitch is set if the network reduces along each rail, with the operators that SwitchReduces
-	// gives for each type. Its sum serves for a float's Avg and for PreMulSum, where it has those entries.
+	// gives for each type. An entry for Avg or PreMulSum says that it can sum the type.
 	HasSwitch     bool
 	SwitchReduces [coll.Types][coll.Ops]bool
 }

@@ -66,7 +66,7 @@ func checkOption(t *testing.T, m *choice.Machine, g fifo.Geometry, call choice.C
 		slotBytes = math.MaxInt32 // a copy has no slots
 	case o.Burst != 0:
 		slotBytes = g.BurstSlotBytes
-	case o.Family == choice.NVLS:
+	case o.Family.Multicasts():
 		slotBytes = min(g.SlotBytes[fifo.Summed], g.SlotBytes[fifo.Spread])
 	}
 	checkCut(t, what, o.Cut, o.Protocol, g.Lanes, slotBytes)

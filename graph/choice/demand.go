@@ -93,6 +93,11 @@ func (d *demand) add(layout *plan.Layout, rank int, steps []plan.Step, plans int
 	d.messages += (outside[0] + outside[1]) / float64(plans)
 }
 
+// RailBytes returns the bytes that an option across nodes puts on the busiest rail, in the busier direction.
+func (o Option) RailBytes() float64 {
+	return o.demand.outside * float64(o.ChunkBytes) * o.Protocol.WireFactor() * max(float64(len(o.Plans))/float64(o.Lanes), 1)
+}
+
 // timeAcross predicts a call's microseconds: the way of the first slice, the other lanes' first
 // slices behind it, and then a tick of the slowest resource for each further slice.
 func (m *Machine) timeAcross(o Option) float64 {
@@ -102,9 +107,6 @@ func (m *Machine) timeAcross(o Option) float64 {
 	onWire := slice * o.Protocol.WireFactor()
 
 	onNetwork, onProxy, onInside := d.outside*onWire/c.Network.Bandwidth, d.messages*c.Network.MessageCost, 0.0
-	if o.sharesRails {
-		onNetwork *= float64(c.plans.Largest) / float64(c.plans.Rails)
-	}
 	if c.worst.Bandwidth > 0 {
 		onInside = d.inside * onWire / c.worst.Bandwidth
 	}

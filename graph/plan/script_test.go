@@ -73,7 +73,7 @@ func parse(text string) (ranks [][]plan.Step) {
 
 var (
 	operand = regexp.MustCompile(`([a-z]+)\[?(-?\d+)`)
-	spaces  = map[string]plan.Space{"in": plan.Input, "out": plan.Output, "rank": plan.Peer, "summed": plan.Summed, "spread": plan.Spread}
+	spaces  = map[string]plan.Space{"in": plan.Input, "out": plan.Output, "rank": plan.Peer, "summed": plan.Summed, "spread": plan.Spread, "switch": plan.Switch}
 )
 
 func parseOperands(text string) (operands []plan.Operand) {
