@@ -93,8 +93,10 @@ func verifyWhole(p *plan.Plan, ranks []int) error {
 		return fmt.Errorf("ranks differ in their bits:\n%v", p)
 	}
 	for _, rank := range ranks {
-		if part, err := plan.Check(p, rank); err != nil || !reflect.DeepEqual(part, whole.Parts[rank]) {
-			return fmt.Errorf("rank %d alone finds %v and %v, not %v", rank, err, part, whole.Parts[rank])
+		if part, err := plan.Check(p, rank); err != nil {
+			return err
+		} else if !reflect.DeepEqual(part, whole.Parts[rank]) {
+			return fmt.Errorf("rank %d alone finds %v, not %v", rank, part, whole.Parts[rank])
 		}
 	}
 	for rank, part := range whole.Parts {

@@ -50,10 +50,10 @@ func (v value) fits(next value) bool {
 
 // with adds the next of an operation's sources.
 func (v value) with(next value, sources int) value {
-	switch {
-	case sources == 1:
+	switch sources {
+	case 1:
 		return next
-	case sources == 2:
+	case 2:
 		v.expression += scramble(next.expression)
 	default:
 		v.expression = scramble(v.expression + scramble(next.expression))
