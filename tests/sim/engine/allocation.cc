@@ -34,7 +34,8 @@ Allocation::~Allocation() {
 }
 
 AllocationRef Allocation::create(int owner, u64 bytes, bool isExportable) {
-  require(bytes <= GpuBytes - inUse[owner], OutOfMemory);
+  // A multicast object takes addresses, and no memory.
+  require(owner == Switch || bytes <= GpuBytes - inUse[owner], OutOfMemory);
   int file = memfd_create("sim-memory", MFD_CLOEXEC);
   if (file < 0 || ftruncate(file, fileBytesFor(bytes)) != 0) die("cannot allocate %lu bytes: %m", bytes);
   auto made = std::make_shared<Allocation>(file, fileBytesFor(bytes), bytes);

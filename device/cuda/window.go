@@ -1,0 +1,205 @@
+package cuda
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ebitengine/purego"
+
+	"tutti/device"
+	"tutti/device/host"
+)
+
+// windows holds the entry points that only windows need. Capacity, which comes first, binds them.
+var windows struct {
+	MemGetInfo                func(available, total *uint64) result
+	MemGetAddressRange        func(base *uintptr, bytes *uint64, address uintptr) result
+	MemRetainAllocationHandle func(m *memory, address uintptr) result
+
+	MemcpyAsync, StreamWriteValue32 uintptr
+}
+
+var bindWindows = sync.OnceValue(func() error {
+	library, err := purego.Dlopen("libcuda.so.1", purego.RTLD_NOW|purego.RTLD_LOCAL)
+	if err != nil {
+		return err
+	}
+	return bind(library, &windows, 12000)
+})
+
+// AllocateExportable implements device.Exporter.
+func (d *Device) AllocateExportable(bytes uint64) (device.Mapping, error) { return d.Allocate(bytes) }
+
+// Capacity implements device.Exporter.
+func (d *Device) Capacity() (total uint64, err error) {
+	if err = bindWindows(); err == nil {
+		err = d.within(func() error { return windows.MemGetInfo(new(uint64), &total).of("cuMemGetInfo") })
+	}
+	return total, err
+}
+
+type allocation struct {
+	*Device
+	handle  memory
+	address uintptr
+	bytes   uint64
+}
+
+// Retain implements device.Exporter.
+func (d *Device) Retain(address uintptr) (device.Allocation, error) {
+	a := &allocation{Device: d}
+	err := d.within(func() error {
+		if windows.MemRetainAllocationHandle(&a.handle, address) != 0 {
+			return errors.New("it is not from ncclMemAlloc or cuMemCreate")
+		}
+		err := windows.MemGetAddressRange(&a.address, &a.bytes, address).of("cuMemGetAddressRange")
+		// Some drivers give no base for memory that lies on the host.
+		if err == nil && (address < a.address || uint64(address-a.address) >= a.bytes) {
+			err = errors.New("the driver does not say where its allocation starts")
+		}
+		if err != nil {
+			cu.MemRelease(a.handle)
+		}
+		return err
+	})
+	return a, err
+}
+
+func (a *allocation) Extent() (uintptr, uint64) { return a.address, a.bytes }
+
+// IsMapped can go by the handle, which is not reused while it is retained.
+func (a *allocation) IsMapped() bool {
+	var found memory
+	_ = a.within(func() error {
+		if windows.MemRetainAllocationHandle(&found, a.address) == 0 {
+			cu.MemRelease(found)
+		}
+		return nil
+	})
+	return found == a.handle
+}
+
+func (a *allocation) Export() (file *os.File, err error) {
+	err = a.within(func() (err error) {
+		if file, err = export(a.handle); err != nil {
+			return fmt.Errorf("it needs CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR: %w", err)
+		}
+		return nil
+	})
+	return file, err
+}
+
+func (a *allocation) Release() { a.undoing(func() result { return cu.MemRelease(a.handle) })() }
+
+// undoing returns a function that makes a call whose failure leaves nothing to do.
+func (d *Device) undoing(call func() result) func() {
+	return func() { _ = d.within(func() error { call(); return nil }) }
+}
+
+// Reserve implements device.Exporter.
+func (d *Device) Reserve(bytes uint64) (device.Mapping, error) {
+	var address uintptr
+	err := d.within(func() error {
+		return cu.MemAddressReserve(&address, bytes, granularity, 0, 0).of("cuMemAddressReserve")
+	})
+	return device.Mapping{Address: address, Unmap: d.undoing(func() result { return cu.MemAddressFree(address, bytes) })}, err
+}
+
+// MapAt implements device.Exporter.
+func (d *Device) MapAt(address uintptr, file *os.File, bytes uint64) (func(), error) {
+	unmap := d.undoing(func() result { return cu.MemUnmap(address, bytes) })
+	return unmap, d.within(func() error {
+		var m memory
+		if err := cu.MemImportFromShareableHandle(&m, file.Fd(), handleFile).of("cuMemImportFromShareableHandle"); err != nil {
+			return err
+		}
+		defer cu.MemRelease(m)
+		if err := cu.MemMap(address, bytes, 0, m, 0).of("cuMemMap"); err != nil {
+			return err
+		}
+		err := cu.MemSetAccess(address, bytes, &accessDescription{location{locationDevice, d.ordinal}, accessReadWrite}, 1).of("cuMemSetAccess")
+		if err != nil {
+			unmap()
+		}
+		return err
+	})
+}
+
+// MapAll implements device.OpenTeam.
+func (t *team) MapAll() (address uintptr, err error) {
+	err = t.within(func() error {
+		all, err := t.mapFor(t.handle, t.bytes, []int32{t.ordinal})
+		if err == nil {
+			address, t.undo = all.Address, append(t.undo, all.Unmap)
+		}
+		return err
+	})
+	return address, err
+}
+
+// BindAt implements device.OpenTeam.
+func (t *team) BindAt(offset uint64, bound device.Allocation) (func(), error) {
+	a := bound.(*allocation)
+	unbind := t.undoing(func() result { return multicast.MulticastUnbind(t.handle, t.ordinal, offset, a.bytes) })
+	return unbind, t.within(func() error {
+		return multicast.MulticastBindMem(t.handle, offset, a.handle, 0, a.bytes, 0).of("cuMulticastBindMem")
+	})
+}
+
+// Inspect implements device.Exporter.
+func (d *Device) Inspect(s stream) (id uint64, isCaptured bool, err error) {
+	previous, err := d.enter()
+	if err != nil {
+		return 0, false, err
+	}
+	defer d.leave(previous)
+	info, err := captureOf(s, false)
+	if err != nil || info.id != 0 {
+		return 0, true, err
+	}
+	id, err = streamID(s)
+	return id, false, err
+}
+
+// CountGraph implements device.Exporter.
+func (d *Device) CountGraph(s stream, counter uintptr) error {
+	return d.within(func() error {
+		const noDestructorSync, move = 1, 1
+		var object uintptr
+		info, err := captureOf(s, false)
+		if err == nil {
+			err = cu.UserObjectCreate(&object, counter, countDown(), 1, noDestructorSync).of("cuUserObjectCreate")
+		}
+		if err != nil {
+			return err
+		}
+		host.At[atomic.Int64](counter).Add(1)
+		return cu.GraphRetainUserObject(info.graph, object, 1, move).of("cuGraphRetainUserObject")
+	})
+}
+
+// Queue implements device.Exporter. The driver puts a system-wide fence before each store.
+func (d *Device) Queue(s stream, steps []device.Step, _ func() error) error {
+	previous, err := d.enter()
+	if err != nil {
+		return err
+	}
+	defer d.leave(previous)
+	for _, step := range steps {
+		switch step.Action {
+		case device.Copy:
+			err = call(windows.MemcpyAsync, step.Address, step.Source, uintptr(step.Value), uintptr(s)).of("cuMemcpyAsync")
+		case device.Store:
+			err = call(windows.StreamWriteValue32, uintptr(s), step.Address, uintptr(step.Value), 0).of("cuStreamWriteValue32")
+		case device.Await:
+			err = waitCounter(s, step.Address, uint32(step.Value))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
