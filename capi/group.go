@@ -4,10 +4,12 @@ package main
 import "C"
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 
 	"tutti/core/coll"
+	"tutti/core/diag"
 	"tutti/core/fault"
 	"tutti/device"
 	"tutti/enqueue"
@@ -30,6 +32,17 @@ func groupOf(thread word) *enqueue.Group {
 
 // runInGroup is run for the calls that a group holds. Their errors fail the group too.
 func runInGroup(name string, thread word, call func(*enqueue.Group) error) C.int {
+	trace(name)
+	return runUntraced(name, thread, call)
+}
+
+func trace(name string) {
+	if diag.TracesCalls() {
+		diag.TraceCall("%s()", name)
+	}
+}
+
+func runUntraced(name string, thread word, call func(*enqueue.Group) error) C.int {
 	group := groupOf(thread)
 	err := guard(func() error { return call(group) })
 	if group != nil && err != nil {
@@ -51,6 +64,7 @@ func submit(group *enqueue.Group, jobs ...enqueue.Job) (err error) {
 
 //export tuttiGroupStart
 func tuttiGroupStart(thread word) C.int {
+	trace("ncclGroupStart")
 	t := at[C.struct_tutti_thread](thread)
 	if t.depth++; t.depth == 1 {
 		groups.idleMutex.Lock()
@@ -64,7 +78,8 @@ func tuttiGroupStart(thread word) C.int {
 	return 0
 }
 
-func endGroup(thread word) error {
+// endGroup calls end if the group is the outermost.
+func endGroup(thread word, end func(*enqueue.Group) error) error {
 	group, t := groupOf(thread), at[C.struct_tutti_thread](thread)
 	if group == nil {
 		return fault.InvalidUsage.Errorf("this thread is not in a group")
@@ -77,30 +92,47 @@ func endGroup(thread word) error {
 		defer groups.idleMutex.Unlock()
 		groups.idle = append(groups.idle, t.group)
 	}()
-	return group.End()
+	return end(group)
 }
 
 //export tuttiGroupEnd
 func tuttiGroupEnd(thread word) C.int {
-	return run("ncclGroupEnd", func() error { return endGroup(thread) })
+	trace("ncclGroupEnd")
+	return run("ncclGroupEnd", func() error { return endGroup(thread, (*enqueue.Group).End) })
 }
 
-// tuttiGroupSimulateEnd gives no estimate, but still closes the group and launches nothing.
-//
+// simInfo is an ncclSimInfo_t.
+type simInfo struct {
+	configHeader
+	microseconds float32
+}
+
 //export tuttiGroupSimulateEnd
-func tuttiGroupSimulateEnd(thread, info word) C.int {
+func tuttiGroupSimulateEnd(thread, pointer word) C.int {
+	trace("ncclGroupSimulateEnd")
 	return run("ncclGroupSimulateEnd", func() error {
-		if group := groupOf(thread); group != nil {
-			group.Fail(errUnsupported)
-			_ = endGroup(thread)
+		const magic, fieldsEnd = 0x74685283, 20
+		info, err := required[simInfo]("simInfo", pointer)
+		if err == nil && (info.magic != magic || info.size < fieldsEnd) {
+			err = fault.InvalidArgument.Errorf("simInfo has the wrong magic or size: start from NCCL_SIM_INFO_INITIALIZER")
 		}
-		return errUnsupported
+		return cmp.Or(endGroup(thread, func(group *enqueue.Group) error {
+			group.Fail(err)
+			microseconds, err := group.Simulate()
+			if err == nil {
+				info.microseconds = float32(microseconds)
+			}
+			return err
+		}), err)
 	})
 }
 
 //export tuttiMoveData
-func tuttiMoveData(thread, name word, kind C.int, send, recv word, count C.uint64_t, datatype, op, rank C.int, handle, stream word) C.int {
-	return runInGroup(borrowString(name), thread, func(group *enqueue.Group) error {
+func tuttiMoveData(thread, name word, kind C.int, send, recv word, count C.uint64_t, datatype, op, rank C.int, handle, stream, options word) C.int {
+	if diag.TracesCalls() {
+		diag.TraceCall("%s(%x,%x,%d,%d,%d,%d,%#x,%#x)", borrowString(name), send, recv, count, datatype, op, rank, handle, stream)
+	}
+	return runUntraced(borrowString(name), thread, func(group *enqueue.Group) error {
 		q, err := queueOf(handle)
 		if err != nil {
 			return err
@@ -108,6 +140,14 @@ func tuttiMoveData(thread, name word, kind C.int, send, recv word, count C.uint6
 		call := enqueue.Call{
 			Kind: coll.Kind(kind), Send: uintptr(send), Recv: uintptr(recv), Count: uint64(count),
 			Type: int32(datatype), Op: int32(op), Rank: int32(rank), Stream: device.Stream(stream),
+			Depth: int32(at[C.struct_tutti_thread](thread).depth),
+		}
+		if options != 0 {
+			var read enqueue.CallOptions
+			if err := readCallOptions(options, &read); err != nil {
+				return err
+			}
+			call.Options = &read
 		}
 		if group != nil {
 			return group.Add(q, &call)

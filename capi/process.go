@@ -2,6 +2,7 @@
 // Go's, and errors into result codes. It holds no policy.
 package main
 
+// #cgo LDFLAGS: -Wl,--wrap=pthread_create
 // #include "front/shared.h"
 import "C"
 
@@ -34,17 +35,45 @@ func tuttiStart(shared word) {
 	process.descriptor_words = C.uint32_t(len(inherit.Descriptors))
 	// Each rank of a process may keep a thread busy, and more than that only costs threads and memory.
 	runtime.GOMAXPROCS(min(max(runtime.NumCPU(), 12), 40))
-	tuttiResetDebugInit()
+	run("loading", func() error {
+		if insight := configureLog().Insight; insight.NVTXTool != "" && !insight.DisableNVTX {
+			process.nvtx_tool = C.uintptr_t(lastingString(insight.NVTXTool))
+		}
+		return nil
+	})
+}
+
+// tuttiWelcome gives the calling thread's goroutine the stack that its calls will need.
+//
+//export tuttiWelcome
+func tuttiWelcome() { _ = guard(func() error { return nil }) }
+
+//export tuttiAlert
+func tuttiAlert(text word) {
+	run("loading", func() error { diag.Log(0).Alert("%s", stringAt(text)); return nil })
+}
+
+// beforeExit is run when a process that has used a device exits, on a thread of its own. Communicators
+// may be in use meanwhile, and afterwards.
+var beforeExit []func()
+
+//export tuttiBeforeExit
+func tuttiBeforeExit() {
+	for _, work := range beforeExit {
+		run("exit", func() error { work(); return nil })
+	}
+}
+
+func configureLog() *config.Settings {
+	settings, _ := config.Load(cEnvironment{})
+	settings.Log.Remember, settings.Log.Strftime = rememberError, strftime
+	diag.Configure(settings.Log)
+	return settings
 }
 
 //export tuttiResetDebugInit
 func tuttiResetDebugInit() {
-	run("ncclResetDebugInit", func() error {
-		settings, _ := config.Load(cEnvironment{})
-		settings.Log.Remember = rememberError
-		diag.Configure(settings.Log)
-		return nil
-	})
+	run("ncclResetDebugInit", func() error { configureLog(); return nil })
 }
 
 //export tuttiRefuse
@@ -57,7 +86,7 @@ func run(name string, call func() error) C.int { return resultOf(name, guard(cal
 
 func guard(call func() error) error {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	return fault.Guard(call)
+	return withHeadroom(call)
 }
 
 func resultOf(name string, err error) C.int {
@@ -103,6 +132,9 @@ func openDriver() (*config.Settings, device.Driver, error) {
 		if isNews(variable) {
 			diag.Log(0).Info(diag.Env, "%s has no effect", variable)
 		}
+	}
+	if path := otherNCCL(); path != "" && isNews("a second NCCL") {
+		diag.Log(0).Alert("this process has also loaded %s; a communicator, id or window of one NCCL must never reach the other", path)
 	}
 	if err != nil {
 		return nil, nil, err

@@ -20,6 +20,10 @@ type Call struct {
 	// Rank is the root, or the peer.
 	Rank   int32
 	Stream device.Stream
+	// Depth is the number of groups that are open around the call.
+	Depth int32
+	// Options is nil unless a collective has some.
+	Options *CallOptions
 }
 
 // add checks a call and adds it to a batch. On an error the batch is unchanged.
@@ -30,21 +34,30 @@ func (q *Queue) add(w *work, call *Call) error {
 	if err := q.check(call); err != nil {
 		return err
 	}
-	add, subsystem := q.addCollective, diag.Coll
+	subsystem := diag.Coll
 	if call.Kind >= coll.Collectives {
-		add, subsystem = q.addTransfer, diag.P2P
+		subsystem = diag.P2P
 	}
 	if diag.Enabled(subsystem) {
 		q.log.Info(subsystem, "%v: sendbuff %#x recvbuff %#x count %d datatype %d op %d root %d commId %s [nranks=%d] stream %#x",
 			call.Kind, call.Send, call.Recv, call.Count, call.Type, call.Op, call.Rank, q.options.Name, q.options.Ranks, call.Stream)
 	}
-	if err := add(w, *call); err != nil {
-		return err
+	if q.profiler != nil {
+		return q.addProfiled(w, call)
 	}
-	if !slices.Contains(w.Streams, call.Stream) {
+	return q.addChecked(w, call)
+}
+
+func (q *Queue) addChecked(w *work, call *Call) (err error) {
+	if call.Kind >= coll.Collectives {
+		err = q.addTransfer(w, call)
+	} else {
+		err = q.addCollective(w, call)
+	}
+	if err == nil && !slices.Contains(w.Streams, call.Stream) {
 		w.Streams = append(w.Streams, call.Stream)
 	}
-	return nil
+	return err
 }
 
 func checkType(datatype int32) error {
@@ -96,7 +109,7 @@ func (q *Queue) CheckBuffer(argument string, address uintptr) error {
 	return nil
 }
 
-func (q *Queue) addCollective(w *work, call Call) error {
+func (q *Queue) addCollective(w *work, call *Call) error {
 	elements := coll.Type(call.Type)
 	c := device.Call{Input: call.Send, Output: call.Recv, Bytes: call.Count * uint64(elements.Size())}
 	c.Signature = status.Signature{Kind: call.Kind, Root: int(call.Rank), Count: c.Bytes}
@@ -106,27 +119,35 @@ func (q *Queue) addCollective(w *work, call Call) error {
 			return err
 		}
 	}
+	if call.Options != nil || q.options.IsFrugal {
+		return q.addTuned(w, c, call)
+	}
 	if q.options.Ranks == 1 || c.Bytes == 0 {
 		return q.addLocal(w, c)
 	}
-	route, err := q.planner.collective(choice.Call{
-		Kind: call.Kind, Root: int(call.Rank), Bytes: c.Bytes, Type: c.Signature.Type, Op: c.Signature.Op,
-	})
+	route, err := q.planner.collective(choiceFor(&c))
 	if err == nil {
 		w.Calls = append(w.Calls, route.applyTo(c))
 	}
 	return err
 }
 
-// addLocal adds a copy within this rank, which only PreMulSum scales.
-func (q *Queue) addLocal(w *work, c device.Call) error {
-	if c.Signature.Op != coll.PreMulSum {
+func choiceFor(c *device.Call) choice.Call {
+	return choice.Call{Kind: c.Signature.Kind, Root: c.Signature.Root, Bytes: c.Bytes, Type: c.Signature.Type, Op: c.Signature.Op}
+}
+
+// makeLocal turns a call into a copy within this rank, which only PreMulSum scales, and reports whether it does anything.
+func makeLocal(c *device.Call) bool {
+	if c.IsLocal = true; c.Signature.Op != coll.PreMulSum {
 		c.Scaling = device.Unscaled
 	}
-	if c.Bytes == 0 || c.Input == c.Output && c.Scaling == device.Unscaled {
+	return c.Bytes > 0 && (c.Input != c.Output || c.Scaling != device.Unscaled)
+}
+
+func (q *Queue) addLocal(w *work, c device.Call) error {
+	if !makeLocal(&c) {
 		return nil
 	}
-	c.IsLocal = true
 	route, err := q.planner.local(c.Bytes)
 	if err == nil {
 		w.Calls = append(w.Calls, route.applyTo(c))
@@ -134,7 +155,7 @@ func (q *Queue) addLocal(w *work, c device.Call) error {
 	return err
 }
 
-func (q *Queue) addTransfer(w *work, call Call) error {
+func (q *Queue) addTransfer(w *work, call *Call) error {
 	t := device.Transfer{
 		Buffer: call.Send | call.Recv, Bytes: call.Count * uint64(coll.Type(call.Type).Size()),
 		Peer: int(call.Rank), IsSend: call.Kind == coll.Send,

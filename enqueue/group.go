@@ -106,6 +106,11 @@ func (g *Group) End() error {
 	if g.failure == nil {
 		return cmp.Or(Start(g.jobs...), Start(g.deferred...))
 	}
+	return g.drop()
+}
+
+// drop ends a group whose calls and jobs are not to run.
+func (g *Group) drop() error {
 	for _, job := range g.jobs {
 		job.Drop(g.failure)
 	}
@@ -114,6 +119,11 @@ func (g *Group) End() error {
 
 func (g *Group) reset() {
 	for _, w := range g.works {
+		if w.profile.groupAPI != 0 || len(w.profile.calls) > 0 {
+			w.queue.mutex.Lock()
+			w.endProfile()
+			w.queue.mutex.Unlock()
+		}
 		w.queue = nil
 	}
 	*g = Group{works: g.works[:0], spare: append(g.spare, g.works...)}
@@ -152,13 +162,6 @@ func (g *Group) launch() error {
 		}
 	}
 	return failure
-}
-
-func (w *work) start() error {
-	if w.isEmpty() {
-		return nil
-	}
-	return w.queue.settle(w.queue.options.Executor.Start(&w.Batch, w.isAside))
 }
 
 // runAtOnce runs batches that are complete only when they return.

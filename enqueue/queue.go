@@ -8,6 +8,7 @@ import (
 
 	"tutti/core/diag"
 	"tutti/core/fault"
+	"tutti/core/plugin/profiler"
 	"tutti/device"
 	"tutti/graph/choice"
 )
@@ -29,20 +30,37 @@ type Options struct {
 	Executor      device.Executor
 	Chooser       *choice.Chooser
 	Health        Health
+	// IsFrugal, which is the same on all ranks, makes collectives give up a little speed for fewer blocks.
+	IsFrugal bool
+	// OrdersLaunches starts the batches of such queues on one GPU in the order issued. Two ranks of one
+	// communicator that share a context would deadlock.
+	OrdersLaunches bool
+}
+
+// streamer is a Device that has streams.
+type streamer interface {
+	RecordEvent(event uintptr, s device.Stream) error
+	IsCapturing(device.Stream) bool
+	KeepLaunchOrder(device.Stream) error
 }
 
 // Queue takes one rank's calls. In the steady state it allocates nothing.
 type Queue struct {
 	options Options
 	isGPU   bool
+	gpu     streamer // nil on host memory
 	log     diag.Log
 
 	// mutex is held while a call is described or started, and guards the rest.
 	mutex sync.Mutex
 	// refusal is the error of every call once the queue is closed.
-	refusal   error
-	planner   planner
-	operators map[int32]preMulSum
+	refusal error
+	planner planner
+	// The narrower chooses for calls that have options.
+	narrower    *choice.Narrower
+	tunedRoutes map[tunedCall]tunedRoute
+	profiler    *profiler.Session // nil without one
+	operators   map[int32]preMulSum
 	// alone holds a call that is made outside a group.
 	alone work
 }
@@ -52,6 +70,8 @@ func NewQueue(options Options) *Queue {
 	info := options.Device.Info()
 	q := &Queue{options: options, isGPU: info.IsGPU(), log: diag.Log(info.Ordinal), operators: map[int32]preMulSum{}}
 	q.planner = newPlanner(options.Chooser, options.Rank, q.log)
+	q.narrower, q.tunedRoutes = choice.NewNarrower(options.Chooser), map[tunedCall]tunedRoute{}
+	q.gpu, _ = options.Device.(streamer)
 	return q
 }
 
@@ -60,6 +80,10 @@ func (q *Queue) Close(refusal error) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	q.refusal = refusal
+	if q.profiler != nil {
+		q.profiler.Close()
+		q.profiler = nil
+	}
 }
 
 // Run starts a call that is made outside a group.
@@ -68,6 +92,9 @@ func (q *Queue) Run(call *Call) error {
 	defer q.mutex.Unlock()
 	w := &q.alone
 	w.reset(q)
+	if q.profiler != nil {
+		defer w.endProfile()
+	}
 	if err := q.add(w, call); err != nil {
 		return err
 	}
@@ -104,15 +131,45 @@ type work struct {
 	// selfSends and selfReceives wait to be paired into copies.
 	selfSends, selfReceives []device.Transfer
 	isAside                 bool
+	// launchEvent, unless it is 0, is recorded in its stream just ahead of the launch.
+	launchEvent       uintptr
+	launchEventStream device.Stream
+	tunedTimes        []tunedTime
+	profile           profile
 }
 
 func (w *work) reset(q *Queue) {
-	w.queue, w.isAside = q, false
+	w.queue, w.isAside, w.launchEvent, w.tunedTimes = q, false, 0, w.tunedTimes[:0]
 	w.Streams, w.Calls, w.Transfers = w.Streams[:0], w.Calls[:0], w.Transfers[:0]
 	w.selfSends, w.selfReceives = w.selfSends[:0], w.selfReceives[:0]
 }
 
 func (w *work) isEmpty() bool { return len(w.Calls) == 0 && len(w.Transfers) == 0 }
+
+func (w *work) start() error {
+	if w.queue.profiler != nil {
+		return w.startProfiled()
+	}
+	return w.launch()
+}
+
+func (w *work) launch() error {
+	q := w.queue
+	if q.options.OrdersLaunches && q.gpu != nil && !w.isEmpty() {
+		if err := q.gpu.KeepLaunchOrder(w.Streams[0]); err != nil {
+			return err
+		}
+	}
+	if w.launchEvent != 0 {
+		if err := q.gpu.RecordEvent(w.launchEvent, w.launchEventStream); err != nil {
+			return fault.CodeOf(err).Errorf("config.launchCompletionEvent: %v", err)
+		}
+	}
+	if w.isEmpty() {
+		return nil
+	}
+	return q.settle(q.options.Executor.Start(&w.Batch, w.isAside))
+}
 
 // pairWithSelf turns the sends and receives that a rank has for itself into copies.
 func (w *work) pairWithSelf() error {

@@ -4,15 +4,20 @@
 #include "libtutti.h"
 #include "shared.h"
 
-// The core's entry points.
+// The core's entry points that have no CALL in the table.
+#define OTHER_CALLS                                                                                                 \
+  CALL(Start)                                                                                                       \
+  CALL(Welcome) CALL(Alert) CALL(BeforeExit) CALL(MoveData) CALL(Refuse) CALL(ResetDebugInit) CALL(ParamGetInteger) \
+      CALL(ParamDumpAll)
+
 struct core {
 #define CALL(name, ...) __typeof__(tutti##name)* name;
-#define DATA(...)
+#define VIA(...)
 #define REFUSED(...)
 #include "calls.h"
-  CALL(Start) CALL(MoveData) CALL(Refuse) CALL(ResetDebugInit)
+  OTHER_CALLS
 #undef CALL
-#undef DATA
+#undef VIA
 #undef REFUSED
 };
 

@@ -3,6 +3,7 @@
 
 #include "core.h"
 #include "nccl.h"
+#include "nvtx.h"
 
 #define EXPORT(type, name, parameters)                                     \
   type entry_##name parameters;                                            \
@@ -15,20 +16,24 @@
 #define W(pointer) ((uintptr_t)(pointer))
 #define THREAD W(&this_thread)
 
-#define FORWARD(name, parameters, target, arguments)                                            \
+// A range for each poll would flood a trace.
+#define HAS_RANGE(name) (__builtin_strcmp(#name, "CommGetAsyncError") != 0)
+
+#define VIA(name, parameters, target, arguments)                                                \
   _Static_assert(__builtin_types_compatible_p(__typeof__(nccl##name), ncclResult_t parameters), \
                  "nccl" #name " differs from the header");                                      \
   EXPORT(ncclResult_t, name, parameters) {                                                      \
     int result;                                                                                 \
     const struct core* core = enter_core("nccl" #name, &result);                                \
-    return core ? core->target arguments : result;                                              \
+    if (!core) return result;                                                                   \
+    if (__builtin_expect(!has_ranges, 1) || !HAS_RANGE(name)) return core->target arguments;    \
+    push_range("nccl" #name);                                                                   \
+    result = core->target arguments;                                                            \
+    pop_range();                                                                                \
+    return result;                                                                              \
   }
 
-#define CALL(name, parameters, arguments) FORWARD(name, parameters, name, arguments)
-
-#define DATA(name, kind, parameters, send, receive, op, rank) \
-  FORWARD(name, parameters, MoveData,                         \
-          (THREAD, W("nccl" #name), tutti_##kind, W(send), W(receive), count, type, op, rank, W(comm), W(stream)))
+#define CALL(name, parameters, arguments) VIA(name, parameters, name, arguments)
 
 struct team {
   int ranks, rank, stride;
@@ -45,6 +50,8 @@ struct team {
   }
 
 #include "calls.h"
+
+__attribute__((constructor)) static void sign(void) { process.own_entry = W(entry_GetUniqueId); }
 
 // These answer without the core, so that a program can ask them and then fork.
 
@@ -75,6 +82,14 @@ EXPORT(const char*, GetErrorString, (ncclResult_t result)) {
       [ncclTimeout] = "timed out",
   };
   return (unsigned)result < ncclNumResults ? texts[result] : "unknown result code";
+}
+
+// These have no result, and so no place in the table.
+
+EXPORT(void, ParamDumpAll, (void)) {
+  int result;
+  const struct core* core = enter_core("ncclParamDumpAll", &result);
+  if (core) core->ParamDumpAll();
 }
 
 EXPORT(void, ResetDebugInit, (void)) {

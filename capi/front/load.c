@@ -2,23 +2,18 @@
 // program may fork: a Go runtime does not survive that.
 #define _GNU_SOURCE
 #include <dlfcn.h>
-#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "core.h"
+#include "image.h"
 #include "nccl.h"
-
-__asm__(
-    ".section .rodata\n"
-    ".hidden core_image, core_image_end\n"
-    "core_image: .incbin \"libtutti.so\"\n"
-    "core_image_end:\n"
-    ".previous");
-extern const char core_image[], core_image_end[];
+#include "nvtx.h"
+#include "signals.h"
 
 struct tutti_process process;
 __thread struct tutti_thread this_thread;
@@ -37,55 +32,69 @@ static void forget_core(void) {
   process.descriptor_words = 0;
   is_orphaned = process.has_device;
   is_loaded = 0;
-  this_thread.depth = 0;
+  this_thread = (struct tutti_thread){0};
   pthread_mutex_init(&loading, NULL);
 }
 
 __attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_core); }
 
-// Returns a descriptor for a copy of the core, or -1.
-static int write_image(void) {
-  int fd = memfd_create("libtutti.so", MFD_CLOEXEC);
-  for (const char* at = core_image; fd >= 0 && at < core_image_end;) {
-    ssize_t written = write(fd, at, core_image_end - at);
-    if (written >= 0) {
-      at += written;
-    } else if (errno != EINTR) {
-      close(fd);
-      return -1;
-    }
-  }
-  return fd;
+static void* tell_core_of_exit(void* unused) {
+  core.BeforeExit();
+  return unused;
+}
+
+// exit may come from a signal handler that has interrupted the core, and that thread cannot enter it
+// again. So another does, and is given up on if it needs something that the first one holds.
+static void before_exit(void) {
+  enum { patience_seconds = 15 };
+  if (!__atomic_load_n(&is_loaded, __ATOMIC_ACQUIRE) || !process.has_device) return;
+  pthread_t thread;
+  sigset_t mask = block_signals();
+  int error = pthread_create(&thread, NULL, tell_core_of_exit, NULL);
+  pthread_sigmask(SIG_SETMASK, &mask, NULL);
+  if (!error) pthread_timedjoin_np(thread, NULL, &(struct timespec){.tv_sec = time(NULL) + patience_seconds});
 }
 
 // Returns NULL, or why the core could not be loaded.
 static const char* load_core(void) {
-  // The descriptor stays open: the loader knows a library by its path, which must not come to mean another.
-  int fd = write_image();
-  if (fd < 0) return strerror(errno);
-  // Debuggers can follow a path with the process's number, as /proc knows it, but not one with "self".
-  char number[16] = {0}, path[64];
-  if (readlink("/proc/self", number, sizeof number - 1) < 0) {
-    close(fd);
-    return "/proc is not mounted";
-  }
-  snprintf(path, sizeof path, "/proc/%s/fd/%d", number, fd);
-  void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  if (!library) {
-    close(fd);
-    return dlerror();
-  }
+  static struct handlers handlers;
+  const char* failure = NULL;
+  // Go's threads start with the mask of this one, and so leave the host's signals to the host's threads.
+  sigset_t mask = block_signals();
+  save_handlers(&handlers);
+  void* library = open_image(&failure);
+  if (library) {
+    restore_handlers(&handlers);
 #define CALL(name, ...) core.name = dlsym(library, "tutti" #name);
-#define DATA(...)
+#define VIA(...)
 #define REFUSED(...)
 #include "calls.h"
-  CALL(Start) CALL(MoveData) CALL(Refuse) CALL(ResetDebugInit) core.Start((uintptr_t)&process);
+    OTHER_CALLS
+    core.Start((uintptr_t)&process);
+  }
+  pthread_sigmask(SIG_SETMASK, &mask, NULL);
+  if (!library) return failure;
+  const char* trouble = process.nvtx_tool ? attach_nvtx_tool((const char*)process.nvtx_tool) : NULL;
+  if (trouble) core.Alert((uintptr_t)trouble);
+  // A forked child has its parent's exit handlers.
+  static int watches_exit;
+  if (!watches_exit) watches_exit = atexit(before_exit) == 0;
   __atomic_store_n(&is_loaded, 1, __ATOMIC_RELEASE);
   return NULL;
 }
 
+// A thread's first call runs on a stack that is too small for a signal handler, until the core has grown it.
+static const struct core* welcome(void) {
+  sigset_t mask = block_signals();
+  core.Welcome();
+  unblock_for_go(&mask);
+  this_thread.is_welcome = 1;
+  return &core;
+}
+
 const struct core* enter_core(const char* call, int* result) {
-  if (__atomic_load_n(&is_loaded, __ATOMIC_ACQUIRE)) return &core;
+  if (__builtin_expect(this_thread.is_welcome, 1)) return &core;
+  if (__atomic_load_n(&is_loaded, __ATOMIC_ACQUIRE)) return welcome();
   if (is_orphaned) {
     snprintf(process.last_error, sizeof process.last_error,
              "%s: this process was forked after its parent had made a communicator or allocated memory, so it cannot "
@@ -96,10 +105,11 @@ const struct core* enter_core(const char* call, int* result) {
   }
   pthread_mutex_lock(&loading);
   const char* failure = is_loaded ? NULL : load_core();
+  if (failure) {
+    snprintf(process.last_error, sizeof process.last_error, "%s: Tutti could not load its core: %s%s", call, failure,
+             strstr(failure, "static TLS") ? "; set GLIBC_TUNABLES=glibc.rtld.optional_static_tls=16384" : "");
+    *result = ncclSystemError;
+  }
   pthread_mutex_unlock(&loading);
-  if (!failure) return &core;
-  snprintf(process.last_error, sizeof process.last_error, "%s: Tutti could not load its core: %s%s", call, failure,
-           strstr(failure, "static TLS") ? "; set GLIBC_TUNABLES=glibc.rtld.optional_static_tls=16384" : "");
-  *result = ncclSystemError;
-  return NULL;
+  return failure ? NULL : welcome();
 }

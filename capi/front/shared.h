@@ -1,7 +1,14 @@
 // What the front and the core share.
 #pragma once
 
+#include <signal.h>
 #include <stdint.h>
+
+// The signals that a thread must take while it runs Go code: those of faults, and of preemption.
+static inline int tutti_go_needs(int signal) {
+  return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL || signal == SIGTRAP ||
+         signal == SIGURG;
+}
 
 // A call's kind, as in core/coll.
 enum tutti_kind {
@@ -17,9 +24,11 @@ enum tutti_kind {
   tutti_Recv,
 };
 
-// One thread's open groups. The core's number for their calls is valid while depth is above 0.
 struct tutti_thread {
+  // The thread's open groups. The core's number for their calls is valid while depth is above 0.
   uint32_t depth, group;
+  // Set by the front once the thread is ready to enter the core.
+  uint32_t is_welcome;
 };
 
 struct tutti_process {
@@ -30,4 +39,8 @@ struct tutti_process {
   // The core's bitmap of descriptors that a forked child must close.
   uint32_t descriptor_words;
   uintptr_t descriptors;
+  // The front's own pncclGetUniqueId, which tells it from any other NCCL.
+  uintptr_t own_entry;
+  // Set by the core at its start: the path of a tool that takes NVTX ranges, or 0.
+  uintptr_t nvtx_tool;
 };

@@ -1,8 +1,47 @@
 package config
 
+import (
+	"slices"
+	"strings"
+
+	"tutti/core/diag"
+)
+
 // Insight is the settings of profilers and tracing.
-type Insight struct{}
+type Insight struct {
+	// NVTXTool is the path of the library that takes NVTX ranges.
+	NVTXTool    string
+	DisableNVTX bool
+}
 
 var defaultInsight = Insight{}
 
-var insightTable = []Setting{}
+var insightTable = []Setting{
+	{"NCCL_DEBUG_TIMESTAMP_LEVELS", "The levels whose lines start with the time, or `ALL`; a leading `^` inverts. Unset: `WARN`", false, readStampedLevels},
+	{"NCCL_DEBUG_TIMESTAMP_FORMAT", "The time's format, for `strftime`, with `%3f` for 3 digits of the second and `_` for a space. Unset: `[%F_%T]_`", false,
+		func(s *Settings, v string) error { s.Log.StampFormat = v; return nil }},
+	{"NVTX_INJECTION64_PATH", "The library that takes an NVTX range for each call. Profilers set it", false,
+		func(s *Settings, v string) error { s.Insight.NVTXTool = v; return nil }},
+	{"NCCL_NVTX_DISABLE", "1 turns those ranges off", false,
+		func(s *Settings, v string) error { return flag(&s.Insight.DisableNVTX, v) }},
+}
+
+func readStampedLevels(s *Settings, value string) error {
+	set, err := readSetOrAll(value, diag.LevelNames)
+	if err == nil {
+		s.Log.Stamped = diag.Levels(set) | 1<<diag.Silent
+	}
+	return err
+}
+
+// readSetOrAll is readSet with one more name, ALL, for every bit.
+func readSetOrAll(value string, names []string) (Set, error) {
+	set, err := readSet(value, append(slices.Clone(names), "ALL"))
+	switch isInverted := strings.HasPrefix(value, "^"); {
+	case set.Has(len(names)) == isInverted:
+		return set, err
+	case isInverted:
+		return 0, err
+	}
+	return ^Set(0), err
+}

@@ -23,21 +23,30 @@ const (
 	Version
 	Warn
 	Info
+	// Abort adds nothing to Info.
+	Abort
+	Trace
 )
+
+// LevelNames lists the levels.
+var LevelNames = []string{"NONE", "VERSION", "WARN", "INFO", "ABORT", "TRACE"}
+
+// Levels has bit l set for the Level l.
+type Levels uint32
 
 // Subsystem is a set of values of NCCL_DEBUG_SUBSYS.
 type Subsystem uint32
 
-// The subsystems that Tutti logs in, at their places in SubsystemNames.
+// The subsystems, with the bits that NCCL gives them.
 const (
 	Init Subsystem = 1 << iota
 	Coll
 	P2P
+	SHM
+	Net
 	Graph
 	Tuning
 	Env
-	SHM
-	Net
 	Alloc
 	Call
 	Proxy
@@ -49,8 +58,8 @@ const (
 
 // SubsystemNames lists NCCL's subsystems by bit.
 var SubsystemNames = []string{
-	"INIT", "COLL", "P2P", "GRAPH", "TUNING", "ENV",
-	"SHM", "NET", "ALLOC", "CALL", "PROXY", "NVLS", "BOOTSTRAP", "REG", "PROFILE", "RAS", "DESTROY",
+	"INIT", "COLL", "P2P", "SHM", "NET", "GRAPH", "TUNING", "ENV",
+	"ALLOC", "CALL", "PROXY", "NVLS", "BOOTSTRAP", "REG", "PROFILE", "RAS", "DESTROY", "ALLOC_HOST",
 }
 
 // Options says what is logged, and where.
@@ -59,6 +68,11 @@ type Options struct {
 	Subsystems Subsystem
 	// File is a path in which %h and %p stand for the host and process. Empty means standard output.
 	File string
+	// Stamped is the levels whose lines start with the time. Zero means Warn alone.
+	Stamped Levels
+	// StampFormat is a value of NCCL_DEBUG_TIMESTAMP_FORMAT, or empty. It needs Strftime, which is C's.
+	StampFormat string
+	Strftime    func(format string, at time.Time) string
 	// Remember receives each warning, whatever the level.
 	Remember func(message string)
 }
@@ -84,7 +98,7 @@ func Configure(options Options) {
 	if old := current.Load(); old.File == options.File && old.fd != syscall.Stdout {
 		next.fd = old.fd
 	} else if options.File != "" && options.Level > Version {
-		path := strings.NewReplacer("%h", host, "%p", strconv.Itoa(os.Getpid())).Replace(options.File)
+		path := strings.NewReplacer("%%", "%", "%h", host, "%p", strconv.Itoa(os.Getpid())).Replace(options.File)
 		next.fd, err = syscall.Open(path, syscall.O_WRONLY|syscall.O_CREAT|syscall.O_TRUNC|syscall.O_APPEND|syscall.O_CLOEXEC, 0o666)
 		if err != nil {
 			next.fd = syscall.Stdout
@@ -105,7 +119,23 @@ func Enabled(subsystem Subsystem) bool {
 // Banner writes a bare line from the level Version up.
 func Banner(text string) {
 	if s := current.Load(); s.Level >= Version {
-		write(s.fd, "", text)
+		write(s.fd, s.stamp(Version), text)
+	}
+}
+
+// Print writes a bare line that the program has asked for, whatever the level.
+func Print(text string) { write(current.Load().fd, "", text) }
+
+// TracesCalls reports whether TraceCall writes lines.
+func TracesCalls() bool {
+	s := current.Load()
+	return s.Level >= Trace && s.Subsystems&Call != 0
+}
+
+// TraceCall writes the line of a call to the API, at the level Trace.
+func TraceCall(format string, args ...any) {
+	if s := current.Load(); TracesCalls() {
+		write(s.fd, s.stamp(Trace)+s.thread()+" NCCL CALL ", fmt.Sprintf(format, args...))
 	}
 }
 
@@ -115,7 +145,7 @@ type Log int
 // Info writes a line at the level Info.
 func (l Log) Info(subsystem Subsystem, format string, args ...any) {
 	if s := current.Load(); Enabled(subsystem) {
-		write(s.fd, s.origin(l)+" NCCL INFO Tutti: ", fmt.Sprintf(format, args...))
+		write(s.fd, s.stamp(Info)+s.origin(l)+" NCCL INFO Tutti: ", fmt.Sprintf(format, args...))
 	}
 }
 
@@ -138,12 +168,14 @@ func (l Log) warn(isAlert bool, message string) {
 		fd = syscall.Stderr
 	}
 	_, file, line, _ := runtime.Caller(2)
-	write(fd, fmt.Sprintf("\n[%s] %s %s:%d NCCL WARN Tutti: ", time.Now().Format(time.DateTime), s.origin(l), filepath.Base(file), line), message)
+	write(fd, fmt.Sprintf("\n%s%s %s:%d NCCL WARN Tutti: ", s.stamp(Warn), s.origin(l), filepath.Base(file), line), message)
 }
 
-func (s *sink) origin(device Log) string {
-	return fmt.Sprintf("%s:%d:%d [%d]", s.host, os.Getpid(), syscall.Gettid(), device)
+func (s *sink) thread() string {
+	return fmt.Sprintf("%s:%d:%d", s.host, os.Getpid(), syscall.Gettid())
 }
+
+func (s *sink) origin(device Log) string { return fmt.Sprintf("%s [%d]", s.thread(), device) }
 
 // write keeps a message to one line, whatever users' text it holds. It avoids os.Stdout, which
 // would end the process on a broken pipe.
