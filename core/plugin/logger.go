@@ -10,7 +10,9 @@ import "C"
 
 import (
 	"path"
+	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"tutti/core/diag"
 	"tutti/core/fault"
@@ -30,10 +32,21 @@ var subsystems = []diag.Subsystem{
 
 var lastWarning atomic.Pointer[string]
 
+// quiet holds the ids of the threads that are in Quietly.
+var quiet sync.Map
+
+// Quietly turns the warnings that a plugin logs during the calls into lines of the level Info. The goroutine
+// must be locked to its thread.
+func Quietly(calls func()) {
+	quiet.Store(syscall.Gettid(), nil)
+	defer quiet.Delete(syscall.Gettid())
+	calls()
+}
+
 //export tuttiPluginLog
 func tuttiPluginLog(isWarning C.int, bits C.ulong, file *C.char, line C.int, text *C.char) {
 	_ = fault.Guard(func() error {
-		if isWarning != 0 {
+		if _, isQuiet := quiet.Load(syscall.Gettid()); isWarning != 0 && !isQuiet {
 			warning := C.GoString(text)
 			lastWarning.Store(&warning)
 			diag.Log(0).Warn("%s (%s:%d)", warning, path.Base(C.GoString(file)), int(line))

@@ -61,13 +61,12 @@ func (l *link) connect(ctx context.Context, end transport.End) error {
 
 	n, mine, theirs := l.network, &l.greetings.mine, &l.greetings.theirs
 	var listeners [channels]uintptr
-	defer n.setUp.do(func() error {
+	defer n.setUp.run(func() {
 		for _, listener := range listeners {
 			if listener != 0 {
 				n.call(netCloseListen, listener)
 			}
 		}
-		return nil
 	})
 	err := n.setUp.do(func() (err error) {
 		for channel := 0; channel < channels && err == nil; channel++ {

@@ -22,8 +22,11 @@ const (
 )
 
 const (
-	// watchPeriod is how often a link on which nothing moves looks whether its peer has gone.
+	// watchPeriod is how often a link looks whether its peer has gone.
 	watchPeriod = 2 * time.Millisecond
+	// lingering is how long connections outlast the stream, so that the peer has stopped sending to them. A
+	// plugin may blame a failed send on any connection that shares its completion queue.
+	lingering = 5 * watchPeriod
 	// grace is how long news by one way waits for news by the other: a plugin's error for the stream's end,
 	// which would explain it, and that for the last messages.
 	grace = 50 * time.Millisecond
@@ -64,18 +67,18 @@ func (l *link) Send(f *transport.Frame) bool {
 	l.taken++
 	if isEnclosed {
 		l.mail(enclosing, f)
-		return true
-	}
-	l.mail(announcing, f)
-	data.push(transfer{frame: *f, address: l.slots.Address + uintptr(l.slots.Outgoing(f)), bytes: int(f.Bytes)})
-	if l.failure == nil {
+	} else if l.mail(announcing, f) {
+		data.push(transfer{frame: *f, address: l.slots.Address + uintptr(l.slots.Outgoing(f)), bytes: int(f.Bytes)})
 		l.failure = data.start()
 	}
 	return true
 }
 
-// mail needs room for one more envelope.
-func (l *link) mail(purpose uint32, f *transport.Frame) {
+// mail needs room for one more envelope. It returns false if the link is ending.
+func (l *link) mail(purpose uint32, f *transport.Frame) bool {
+	if l.isEnding() {
+		return false
+	}
 	frames := &l.out[forFrames]
 	e := &l.mailroom.out[frames.taken%maxRequests]
 	e.header = header{frame: *f, purpose: purpose, arrived: l.arrived}
@@ -87,9 +90,8 @@ func (l *link) mail(purpose uint32, f *transport.Frame) {
 		}
 	}
 	frames.push(t)
-	if l.failure == nil {
-		l.failure = frames.start()
-	}
+	l.failure = frames.start()
+	return l.failure == nil
 }
 
 // IsDrained asks the peer, since a plugin may call a send complete while it is still in this machine.
@@ -118,7 +120,9 @@ func (l *link) Progress(sink transport.Sink) (hasMoved bool, err error) {
 			return true, nil
 		}
 	}
-	l.verdict = l.watch()
+	if l.verdict == nil && l.isEnding() {
+		l.verdict = l.judge()
+	}
 	return false, l.verdict
 }
 
@@ -198,25 +202,21 @@ func (l *link) openEnvelopes(sink transport.Sink) error {
 	return failure
 }
 
-// watch decides whether a link on which nothing moves has ended.
-func (l *link) watch() error {
-	if l.verdict != nil {
-		return l.verdict
+func (l *link) isEnding() bool {
+	if !l.hasPeerGone && time.Since(l.lastWatch) >= watchPeriod {
+		l.lastWatch, l.hasPeerGone = time.Now(), l.hasStreamEnded()
 	}
-	now := time.Now()
-	if now.Sub(l.lastWatch) < watchPeriod {
-		return nil
-	}
-	l.lastWatch = now
-	if l.hasPeerGone = l.hasPeerGone || l.hasStreamEnded(); !l.hasPeerGone && l.failure == nil {
-		return nil
-	}
+	return l.hasPeerGone || l.failure != nil
+}
+
+// judge says why a link on which nothing moves has ended, or nil if it is too early to say.
+func (l *link) judge() error {
 	if l.endsFrom.IsZero() {
-		l.endsFrom = now
+		l.endsFrom = time.Now()
 	}
 	isClear := l.hasPeerGone && l.failure != nil
 	switch {
-	case !isClear && now.Sub(l.endsFrom) < grace:
+	case !isClear && time.Since(l.endsFrom) < grace:
 		return nil
 	case l.hasPeerGone:
 		return io.EOF
@@ -233,8 +233,6 @@ func (l *link) Close() {
 	if l.stream != nil {
 		inherit.Close(l.stream)
 	}
-	_ = l.network.setUp.do(func() error {
-		l.network.retire(l)
-		return nil
-	})
+	// Plugins warn of the receives that are still posted.
+	l.network.setUp.run(func() { plugin.Quietly(func() { l.network.retire(l) }) })
 }

@@ -2,6 +2,7 @@ package netplugin
 
 import (
 	"sync"
+	"time"
 
 	"tutti/core/fault"
 	"tutti/core/plugin"
@@ -102,6 +103,7 @@ func (n *network) retire(l *link) {
 	if n.links--; n.links > 0 {
 		return
 	}
+	time.Sleep(lingering)
 	for _, old := range n.retired {
 		old.out[forFrames].close(n.session, netCloseSend)
 		old.in[forFrames].close(n.session, netCloseRecv)

@@ -175,7 +175,7 @@ func (s *session) close() {
 			finalize = collFinalize
 		}
 		startLock.Lock()
-		_ = s.setUp.do(func() error { return s.call(finalize, s.shared.context).Of("finalize") })
+		s.setUp.run(func() { s.call(finalize, s.shared.context) })
 		startLock.Unlock()
 	}
 	s.release()

@@ -25,7 +25,7 @@ type reducer struct {
 func newSwitch(s *session) *reducer {
 	r := &reducer{session: s, iallreduce: s.table.Function(collIallreduce), iflush: s.table.Function(collIflush)}
 	r.users.Store(1)
-	_ = s.setUp.do(func() error {
+	s.setUp.run(func() {
 		for elements := range r.canReduce {
 			for op := range r.canReduce[elements] {
 				s.shared.number = 0
@@ -33,7 +33,6 @@ func newSwitch(s *session) *reducer {
 				r.canReduce[elements][op] = result == 0 && s.shared.number != 0
 			}
 		}
-		return nil
 	})
 	return r
 }
@@ -108,7 +107,7 @@ func (t *team) connect(ctx context.Context, member transport.Member) error {
 	})
 	if failure == nil {
 		offer = mine[:]
-		defer t.setUp.do(func() error { return r.call(collCloseListen, listener).Of("closeListen") })
+		defer t.setUp.run(func() { r.call(collCloseListen, listener) })
 	}
 	offers, err := member.Gather(ctx, slices.Clone(offer))
 	if err = cmp.Or(failure, err); err != nil {
@@ -173,9 +172,6 @@ func (t *team) Progress(sink transport.Sink) (hasMoved bool, err error) {
 }
 
 func (t *team) Close() {
-	_ = t.setUp.do(func() error {
-		t.queue.close(t.reducer.session, collClose)
-		return nil
-	})
+	t.setUp.run(func() { t.queue.close(t.reducer.session, collClose) })
 	t.setUp.stop()
 }

@@ -37,6 +37,14 @@ func (t thread) do(job func() error) error {
 	return <-t.ended
 }
 
+// run is do for a job whose failure would change nothing.
+func (t thread) run(job func()) {
+	_ = t.do(func() error {
+		job()
+		return nil
+	})
+}
+
 func (t thread) stop() {
 	close(t.jobs)
 	<-t.ended
