@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	"tutti/core/bootstrap"
-	"tutti/core/coll"
 	"tutti/core/comm"
 	"tutti/core/config"
 	"tutti/core/fault"
@@ -50,9 +49,12 @@ func queueOf(handle word) (*enqueue.Queue, error) {
 func tuttiGetUniqueId(pointer word) C.int {
 	return run("ncclGetUniqueId", func() error {
 		id, err := required[bootstrap.ID]("uniqueId", pointer)
-		if err == nil {
-			*id = bootstrap.NewID()
+		if err != nil {
+			return err
 		}
+		// Settings that cannot be read are for init to report.
+		settings, _ := config.Load(cEnvironment{})
+		*id, err = bootstrap.NewID(&settings.Sockets)
 		return err
 	})
 }
@@ -60,25 +62,38 @@ func tuttiGetUniqueId(pointer word) C.int {
 //export tuttiCommInitRank
 func tuttiCommInitRank(thread, out word, ranks C.int, id word, rank C.int) C.int {
 	return runInGroup("ncclCommInitRank", thread, func(group *enqueue.Group) error {
-		return initRank(group, out, int(ranks), *at[bootstrap.ID](id), int(rank), 0)
+		return initRank(group, out, int(ranks), sliceAt[bootstrap.ID](id, 1), int(rank), 0)
 	})
 }
 
 //export tuttiCommInitRankConfig
 func tuttiCommInitRankConfig(thread, out word, ranks C.int, id word, rank C.int, configuration word) C.int {
 	return runInGroup("ncclCommInitRankConfig", thread, func(group *enqueue.Group) error {
-		return initRank(group, out, int(ranks), *at[bootstrap.ID](id), int(rank), configuration)
+		return initRank(group, out, int(ranks), sliceAt[bootstrap.ID](id, 1), int(rank), configuration)
+	})
+}
+
+//export tuttiCommInitRankScalable
+func tuttiCommInitRankScalable(thread, out word, ranks, rank, count C.int, ids, configuration word) C.int {
+	return runInGroup("ncclCommInitRankScalable", thread, func(group *enqueue.Group) error {
+		if _, err := required[bootstrap.ID]("commIds", ids); err != nil {
+			return err
+		}
+		if count < 1 || count > max(ranks, 1) {
+			return fault.InvalidArgument.Errorf("nId %d is not from 1 to nranks, which is %d", count, ranks)
+		}
+		return initRank(group, out, int(ranks), sliceAt[bootstrap.ID](ids, int(count)), int(rank), configuration)
 	})
 }
 
 func checkRanks(argument string, ranks int) error {
-	if ranks < 1 || ranks > coll.MaxRanks {
-		return fault.InvalidArgument.Errorf("%s %d is not from 1 to %d, the most ranks that Tutti connects", argument, ranks, coll.MaxRanks)
+	if ranks < 1 || ranks > bootstrap.MaxRanks {
+		return fault.InvalidArgument.Errorf("%s %d is not from 1 to %d, the most ranks that Tutti connects", argument, ranks, bootstrap.MaxRanks)
 	}
 	return nil
 }
 
-func initRank(group *enqueue.Group, out word, ranks int, id bootstrap.ID, rank int, configuration word) error {
+func initRank(group *enqueue.Group, out word, ranks int, ids []bootstrap.ID, rank int, configuration word) error {
 	handle, err := required[uintptr]("comm", out)
 	if err != nil {
 		return err
@@ -90,11 +105,6 @@ func initRank(group *enqueue.Group, out word, ranks int, id bootstrap.ID, rank i
 	if rank < 0 || rank >= ranks {
 		return fault.InvalidArgument.Errorf("rank %d is not from 0 to %d", rank, ranks-1)
 	}
-	if ranks == 1 {
-		id = bootstrap.NewID()
-	} else if err := id.Check(); err != nil {
-		return err
-	}
 	cfg, err := readConfig(configuration, defaultConfig)
 	if err != nil {
 		return err
@@ -103,13 +113,20 @@ func initRank(group *enqueue.Group, out word, ranks int, id bootstrap.ID, rank i
 	if err != nil {
 		return err
 	}
-	return submit(group, create(handle, id, rank, ranks, on, cfg, settings))
+	applyEncryption(&settings.Sockets)
+	if ranks == 1 {
+		ids = []bootstrap.ID{bootstrap.LoneID()}
+	} else if ids, err = bootstrap.Resolve(ids, &settings.Sockets); err != nil {
+		return err
+	}
+	return submit(group, create(handle, ids, rank, ranks, on, cfg, settings))
 }
 
 // create gives out the handle at once, so that another thread can abort the init. A blocking init
 // that fails takes it back.
-func create(handle *uintptr, id bootstrap.ID, rank, ranks int, on device.Device, cfg comm.Config, settings *config.Settings) enqueue.Job {
-	c := comm.New(id, rank, ranks, on, cfg, settings)
+func create(handle *uintptr, ids []bootstrap.ID, rank, ranks int, on device.Device, cfg comm.Config, settings *config.Settings) enqueue.Job {
+	c := comm.New(ids[0], rank, ranks, on, cfg, settings)
+	c.MeetAt(ids)
 	given := handleFor(c)
 	atomic.StoreUintptr(handle, given)
 	return c.Create(func(err error) {
@@ -143,9 +160,18 @@ func tuttiCommInitAll(thread, out word, count C.int, ordinals word) C.int {
 				return fault.CodeOf(err).Errorf("devlist[%d]: %v", rank, err)
 			}
 		}
-		id, handles, jobs := bootstrap.NewID(), sliceAt[uintptr](out, len(devices)), make([]enqueue.Job, count)
+		// These ranks need nobody else, so they leave NCCL_COMM_ID's port alone.
+		settings.Sockets.RootHost = ""
+		applyEncryption(&settings.Sockets)
+		id := bootstrap.LoneID()
+		if count > 1 {
+			if id, err = bootstrap.NewID(&settings.Sockets); err != nil {
+				return err
+			}
+		}
+		handles, jobs := sliceAt[uintptr](out, len(devices)), make([]enqueue.Job, count)
 		for rank, on := range devices {
-			jobs[rank] = create(&handles[rank], id, rank, len(devices), on, defaultConfig, settings)
+			jobs[rank] = create(&handles[rank], []bootstrap.ID{id}, rank, len(devices), on, defaultConfig, settings)
 		}
 		return submit(group, jobs...)
 	})

@@ -1,9 +1,11 @@
 // The part of calls.h that makes, ends and describes communicators.
 
 // clang-format off
+CALL(SetEncryption, (const ncclEncryptionConfig_t* config), (W(config)))
 CALL(GetUniqueId, (ncclUniqueId* id), (W(id)))
 CALL(CommInitRank, (ncclComm_t* comm, int ranks, ncclUniqueId id, int rank), (THREAD, W(comm), ranks, W(&id), rank))
 CALL(CommInitRankConfig, (ncclComm_t* comm, int ranks, ncclUniqueId id, int rank, ncclConfig_t* config), (THREAD, W(comm), ranks, W(&id), rank, W(config)))
+CALL(CommInitRankScalable, (ncclComm_t* comm, int ranks, int rank, int count, ncclUniqueId* ids, ncclConfig_t* config), (THREAD, W(comm), ranks, rank, count, W(ids), W(config)))
 CALL(CommInitAll, (ncclComm_t* comms, int count, const int* devices), (THREAD, W(comms), count, W(devices)))
 CALL(CommSplit, (ncclComm_t comm, int color, int key, ncclComm_t* child, ncclConfig_t* config), (THREAD, W(comm), color, key, W(child), W(config)))
 CALL(CommFinalize, (ncclComm_t comm), (THREAD, W(comm)))
@@ -14,7 +16,7 @@ CALL(CommCount, (const ncclComm_t comm, int* count), (W(comm), W(count)))
 CALL(CommCuDevice, (const ncclComm_t comm, int* device), (W(comm), W(device)))
 CALL(CommUserRank, (const ncclComm_t comm, int* rank), (W(comm), W(rank)))
 
-UNSUPPORTED(CommInitRankScalable) UNSUPPORTED(CommShrink) UNSUPPORTED(CommGrow) UNSUPPORTED(CommGetUniqueId)
+UNSUPPORTED(CommShrink) UNSUPPORTED(CommGrow) UNSUPPORTED(CommGetUniqueId)
 UNSUPPORTED(CommRevoke) UNSUPPORTED(CommSuspend) UNSUPPORTED(CommResume) UNSUPPORTED(CommMemStats)
-UNSUPPORTED(SetEncryption)
+
 // clang-format on

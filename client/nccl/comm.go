@@ -35,6 +35,12 @@ func (l *Library) InitRank(ranks int, id UniqueID, rank int, config uintptr) (Co
 	return c, l.explain(name, Result(result))
 }
 
+// InitRankScalable calls ncclCommInitRankScalable, with count ids at an address.
+func (l *Library) InitRankScalable(ranks, rank, count int, ids, config uintptr) (Comm, error) {
+	c := l.Adopt(0)
+	return c, l.Call("ncclCommInitRankScalable", native.Address(c.handle), uintptr(ranks), uintptr(rank), uintptr(count), ids, config)
+}
+
 // NoColor is NCCL_SPLIT_NOCOLOR.
 const NoColor = -1
 

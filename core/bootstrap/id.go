@@ -1,79 +1,174 @@
-// Package bootstrap connects the ranks of a communicator on one machine, so that they can pass each
-// other messages and descriptors, and learn when one of them leaves.
+// Package bootstrap connects the ranks of a communicator, so that they can pass each other messages and
+// descriptors, open streams, and learn when one of them leaves.
 //
-// There is no server. Each rank listens on an abstract Unix socket named after the unique id and its
-// rank, and dials the lower ranks. Both ends of a connection prove that they know the id's secret.
+// The unique id leads to a root, which waits for all ranks and gives each the card of the next. They
+// then gather all cards among themselves. From there on, two ranks connect when one first needs the other.
 package bootstrap
 
 import (
+	"bytes"
+	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
+	"io"
+	"net"
 	"os"
+	"slices"
 
+	"tutti/core/bootstrap/switchboard"
+	"tutti/core/config"
 	"tutti/core/fault"
 )
 
-// ID is an ncclUniqueId: the magic, the machine on which it was made, and a secret.
+// MaxRanks is the size of the largest communicator.
+const MaxRanks = 1 << 16
+
+// ID is an ncclUniqueId: the magic, the wire version, a kind, a subject, a secret, and the root's address.
 type ID [128]byte
 
-// The last byte of the magic is the version of all that ranks exchange or share.
-const magic = "Tutti id\x01"
+const (
+	magic     = "Tutti id"
+	versionAt = len(magic)
+	kindAt    = versionAt + 1
+	subjectAt = kindAt + 1
+	secretAt  = subjectAt + 8
+	addressAt = len(ID{}) - switchboard.MaxAddressBytes
+)
 
-func (id *ID) machine() []byte { return id[16:48] }
-func (id *ID) secret() []byte  { return id[48:80] }
+// The kinds of id.
+const (
+	// rootInMaker has its root in the process that made it.
+	rootInMaker = iota
+	// rootInRank0 stands for NCCL_COMM_ID. Its secret is filled in from the settings at init.
+	rootInRank0
+)
 
-// NewID returns a fresh id. It opens nothing, so the process may fork or exit afterwards.
-func NewID() ID {
-	var id ID
+// subject tells a root which of its ids a caller has.
+func (id *ID) subject() uint64 { return binary.BigEndian.Uint64(id[subjectAt:]) }
+func (id *ID) secret() []byte  { return id[secretAt:addressAt] }
+
+func (id *ID) address() (switchboard.Address, error) {
+	address, _, err := switchboard.ParseAddress(id[addressAt:])
+	return address, err
+}
+
+func blankID(kind byte, root switchboard.Address) (id ID) {
 	copy(id[:], magic)
-	copy(id.machine(), thisMachine())
+	id[versionAt], id[kindAt] = switchboard.Version, kind
+	copy(id[addressAt:], root.Append(nil))
+	return id
+}
+
+// NewID returns a fresh id whose root is this process, or with NCCL_COMM_ID the id that every process gets.
+// Nothing is kept for an id until a rank uses it.
+func NewID(settings *config.Sockets) (ID, error) {
+	if settings.RootHost != "" {
+		return fixedID(settings)
+	}
+	board, err := boardFor(settings, nil)
+	if err != nil {
+		return ID{}, err
+	}
+	id := blankID(rootInMaker, board.Address())
+	rand.Read(id[subjectAt:secretAt])
+	copy(id.secret(), makersSecret(id.subject()))
+	return id, nil
+}
+
+// LoneID returns a fresh id for a communicator of one rank. It opens nothing.
+func LoneID() ID {
+	id := blankID(rootInMaker, switchboard.Address{})
 	rand.Read(id.secret())
 	return id
 }
 
-// thisMachine identifies the space of abstract socket names, as far as /proc shows it.
-func thisMachine() []byte {
-	boot, bootErr := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	namespace, namespaceErr := os.Readlink("/proc/self/ns/net")
-	if bootErr != nil || namespaceErr != nil {
-		return unknownMachine[:]
+func fixedID(settings *config.Sockets) (ID, error) {
+	ips, err := net.DefaultResolver.LookupNetIP(context.Background(), "ip", settings.RootHost)
+	if err != nil {
+		return ID{}, fault.InvalidArgument.Errorf("the host of NCCL_COMM_ID is not known: %v", err)
 	}
-	sum := sha256.Sum256(append(boot, namespace...))
-	return sum[:]
+	root := switchboard.Address{Port: settings.RootPort}
+	for _, ip := range ips {
+		if ip = ip.Unmap().WithZone(""); !slices.Contains(root.IPs, ip) {
+			root.IPs = append(root.IPs, ip)
+		}
+	}
+	return blankID(rootInRank0, root), nil
 }
 
-var unknownMachine [sha256.Size]byte
+// Resolve returns the ids to give to Join for those that a rank has passed, or why they cannot be used.
+// With NCCL_COMM_ID, it may pass anything.
+func Resolve(ids []ID, settings *config.Sockets) (_ []ID, err error) {
+	first := ids[0]
+	if settings.RootHost != "" && string(first[:versionAt]) != magic {
+		if first, err = fixedID(settings); err != nil {
+			return nil, err
+		}
+	}
+	if first.check() == nil && first[kindAt] == rootInRank0 {
+		secret, err := readSecret(settings.SecretFile)
+		copy(first.secret(), sign(secret, "NCCL_COMM_ID"))
+		return []ID{first}, err
+	}
+	for i := range ids {
+		if err := ids[i].check(); err != nil {
+			return nil, err
+		}
+	}
+	return slices.Clone(ids), nil
+}
 
-// Check returns why this process cannot use the id, or nil.
-func (id *ID) Check() error {
-	version, here := len(magic)-1, thisMachine()
+func (id *ID) check() error {
+	_, err := id.address()
 	switch {
-	case string(id[:version]) != magic[:version]:
-		return fault.InvalidArgument.Errorf("commId was not made by Tutti's ncclGetUniqueId; every rank must run on Tutti")
-	case id[version] != magic[version]:
-		return fault.InvalidUsage.Errorf("commId was made by a Tutti of wire version %d, and this one has version %d", id[version], magic[version])
-	case !hmac.Equal(id.machine(), here) && !hmac.Equal(id.machine(), unknownMachine[:]) && !hmac.Equal(here, unknownMachine[:]):
-		return fault.InvalidUsage.Errorf("commId was made on another machine or in another network namespace, and Tutti connects ranks on one machine only")
+	case string(id[:versionAt]) != magic:
+		return fault.InvalidArgument.Errorf("commId was not made by Tutti's ncclGetUniqueId; if it comes from NCCL itself, note that every rank must run on Tutti")
+	case id[versionAt] != switchboard.Version:
+		return fault.InvalidUsage.Errorf("commId was made by a Tutti of wire version %d, and this one has version %d", id[versionAt], switchboard.Version)
+	case err != nil || id[kindAt] > rootInRank0:
+		return fault.InvalidArgument.Errorf("commId is damaged: pass on all %d of its bytes", len(id))
 	}
 	return nil
 }
 
-// Derive returns the id of a child communicator, the same for all who pass the same label.
-func (id *ID) Derive(label string) ID {
+func readSecret(path string) ([]byte, error) {
+	const maxBytes = 4096
+	if path == "" {
+		return nil, nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fault.InvalidUsage.Errorf("TUTTI_SECRET_FILE: %v", err)
+	}
+	defer file.Close()
+	secret, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	if err != nil {
+		return nil, fault.InvalidUsage.Errorf("TUTTI_SECRET_FILE: %v", err)
+	}
+	if trimmed := bytes.TrimSpace(secret); len(trimmed) > 0 && len(secret) <= maxBytes {
+		return trimmed, nil
+	}
+	return nil, fault.InvalidUsage.Errorf("TUTTI_SECRET_FILE=%s must hold from 1 to %d bytes", path, maxBytes)
+}
+
+// derive returns another id, the same for all who pass the same label.
+func (id *ID) derive(label ...any) ID {
 	child := *id
-	copy(child.secret(), id.sign("child", label))
+	copy(child.secret(), sign(id.secret(), "child", label))
 	return child
 }
 
-// Name identifies the communicator in logs and socket names. It does not reveal the secret.
-func (id *ID) Name() string { return fmt.Sprintf("%x", id.sign("name")[:8]) }
+// Name identifies the communicator in logs. It does not reveal the secret.
+func (id *ID) Name() string { return fmt.Sprintf("%x", sign(id.secret(), "name")[:8]) }
 
-func (id *ID) address(rank int) string { return fmt.Sprintf("@tutti-%s-%d", id.Name(), rank) }
-
-func (id *ID) sign(parts ...any) []byte {
-	mac := hmac.New(sha256.New, id.secret())
+func sign(key []byte, parts ...any) []byte {
+	mac := hmac.New(sha256.New, key)
 	fmt.Fprintln(mac, parts...)
 	return mac.Sum(nil)
 }
+
+// numberFrom derives the number of a board or of a service.
+func numberFrom(key []byte, parts ...any) uint64 { return binary.BigEndian.Uint64(sign(key, parts...)) }

@@ -3,153 +3,145 @@ package bootstrap
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net"
-	"os"
-	"sync"
-	"syscall"
-	"time"
+	"net/netip"
+	"slices"
+	"sort"
 
+	"tutti/core/bootstrap/switchboard"
+	"tutti/core/config"
 	"tutti/core/fault"
-	"tutti/core/inherit"
 )
 
-// joiner is the state of one Join.
-type joiner struct {
-	*Mesh
-	me       hello
-	arrivals chan *conn
-	failures chan error
-	workers  sync.WaitGroup
-}
-
-// Join returns once this rank is connected to all the others.
-func Join(ctx context.Context, id ID, rank, ranks int, patience Patience) (*Mesh, error) {
-	j := &joiner{
-		Mesh: newMesh(id, rank, ranks, patience), me: hello{Rank: rank, Ranks: ranks, Process: os.Getpid()},
-		arrivals: make(chan *conn), failures: make(chan error, 1),
-	}
+// Join returns once all ranks have come, and this one has their cards. ids is what Resolve returned,
+// and no more than there are ranks: each one's root serves a block of them.
+func Join(ctx context.Context, ids []ID, rank, ranks int, settings *config.Sockets, patience Patience) (*Mesh, error) {
+	id := ids[0]
+	n := newNode(*settings, meshKey(&id, settings), switchboard.RandomNumber())
 	if ranks == 1 {
-		return j.Mesh, nil
+		alone := newCard(switchboard.Address{Machine: switchboard.ThisMachine(settings.HostID)}, n.service)
+		return n.seat(id, 0, []card{alone}, patience), nil
 	}
-	listener, err := net.ListenUnix(network, &net.UnixAddr{Name: id.address(rank)})
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fault.InvalidUsage.Errorf("rank %d of this commId is taken by another caller", rank)
-	} else if err != nil {
-		return nil, err
+	var fixedRoot []netip.Addr
+	if address, _ := id.address(); id[kindAt] == rootInRank0 {
+		fixedRoot = address.IPs
 	}
-	inherit.Deny(listener)
-
-	working, stop := context.WithCancel(ctx)
-	j.spawn(func() error { return j.acceptAll(working, listener) })
-	for peer := range rank {
-		j.spawn(func() error { return j.dial(working, peer) })
-	}
-	err = j.collect(ctx)
-	stop()
-	inherit.Close(listener)
-	j.workers.Wait()
+	board, err := boardFor(settings, fixedRoot)
 	if err != nil {
-		j.Leave(Departure{Cause: fault.Flatten(err)})
-		j.Close()
 		return nil, err
 	}
-	return j.Mesh, nil
-}
+	cards := make([]card, ranks)
+	cards[rank] = newCard(board.Address(), n.service)
+	m := n.seat(id, rank, cards, patience)
+	n.listen(board)
 
-func (j *joiner) spawn(work func() error) {
-	j.workers.Go(func() {
-		if err := fault.Guard(work); err != nil {
-			select {
-			case j.failures <- err:
-			default:
-			}
-		}
-	})
-}
-
-func (j *joiner) acceptAll(ctx context.Context, listener *net.UnixListener) error {
-	for {
-		socket, err := listener.AcceptUnix()
-		if err != nil {
-			return err
-		}
-		j.spawn(func() error { j.greet(ctx, socket); return nil })
+	next, err := n.rendezvous(ctx, ids)
+	if err == nil {
+		err = m.gather(ctx, [][]byte{n.card(rank).wire(), next}, n.learn)
 	}
+	if err != nil {
+		return nil, m.abandon(err)
+	}
+	// An id may be used again, and NCCL_COMM_ID's always is.
+	n.id = id.derive(n.card(0).service)
+	return m, nil
 }
 
-// dial tries until a lower rank listens.
-func (j *joiner) dial(ctx context.Context, peer int) error {
-	for pause := 200 * time.Microsecond; ctx.Err() == nil; pause = min(pause*5/4, 20*time.Millisecond) {
-		socket, err := net.DialUnix(network, nil, &net.UnixAddr{Name: j.id.address(peer)})
-		if err == nil && j.greet(ctx, socket) {
-			break
-		}
-		if err != nil && !errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, syscall.EAGAIN) {
-			return fmt.Errorf("connecting to rank %d: %w", peer, err)
-		}
-		time.Sleep(pause)
-	}
-	return nil
+// meshKey is what ranks prove to each other. A root asks only for the id's secret, so that it can tell
+// all ranks when they disagree on encryption.
+func meshKey(id *ID, settings *config.Sockets) []byte {
+	return sign(id.secret(), "mesh", settings.TLS, settings.PresharedKey)
 }
 
-// greet hands a connection to collect if the other end belongs to this communicator.
-func (j *joiner) greet(ctx context.Context, socket *net.UnixConn) bool {
-	inherit.Deny(socket)
-	c := &conn{UnixConn: socket}
-	keep := context.AfterFunc(ctx, c.close)
-	if err := c.handshake(&j.id, j.me); keep() && err == nil {
-		select {
-		case j.arrivals <- c:
-			return true
-		case <-ctx.Done():
-		}
-	}
-	c.close()
-	return false
+// abandon ends a mesh whose init has failed, and returns the error.
+func (m *Mesh) abandon(err error) error {
+	m.Leave(Departure{Cause: m.passedOn(err)})
+	m.Close()
+	return err
 }
 
-func (j *joiner) collect(ctx context.Context) error {
-	missing := func() (ranks []int) {
-		for rank := range j.peers {
-			if rank != j.rank && j.peers[rank].conn == nil {
-				ranks = append(ranks, rank)
-			}
-		}
-		return ranks
+// passedOn returns what other ranks are told of this one's failure in init. If it has its cause
+// elsewhere, they get that first cause.
+func (n *node) passedOn(err error) *fault.Error {
+	if _, isVerdict := errors.AsType[verdict](err); isVerdict || fault.CodeOf(err) == fault.Remote {
+		return clipped(fault.Flatten(err))
 	}
-	clock := j.patience.start("init")
+	return clipped(&fault.Error{Code: fault.Remote, Message: n.describe(n.rank) + " failed in init: " + err.Error()})
+}
+
+// visitsFor returns the visit to the root of this rank's block. The first rank of a block also visits
+// the root before, whose last rank needs its card.
+func (n *node) visitsFor(ids []ID) (visits []*visit) {
+	ranks := len(n.cards)
+	own := sort.Search(len(ids), func(root int) bool { return firstOfBlock(root+1, ranks, len(ids)) > n.rank })
+	roots := []int{own}
+	if len(ids) > 1 && n.rank == firstOfBlock(own, ranks, len(ids)) {
+		roots = append(roots, (own+len(ids)-1)%len(ids))
+	}
+	for _, root := range roots {
+		visits = append(visits, &visit{node: n, id: ids[root], missing: make(chan []int, 1), arrival: arrival{
+			Rank: n.rank, Ranks: ranks, Root: root, Roots: len(ids), Card: n.card(n.rank).wire(), Process: processName(),
+			TLS: n.settings.TLS, KeyCheck: sign(n.key, "check"),
+		}})
+	}
+	return visits
+}
+
+// rendezvous waits at the roots, and returns the next rank's card.
+func (n *node) rendezvous(ctx context.Context, ids []ID) (next []byte, err error) {
+	visits := n.visitsFor(ids)
+	visiting, stop := context.WithCancel(ctx)
+	results := make(chan error, len(visits))
+	var visitors switchboard.Workers
+	for i, v := range visits {
+		visitors.Go(func() {
+			results <- fault.Guard(func() error {
+				wire, err := v.run(visiting)
+				if err != nil || i > 0 {
+					return err
+				}
+				// Connected at once, the next rank hears if this one fails at its other root.
+				next = wire
+				defer n.watch((n.rank + 1) % len(n.cards))
+				return n.learn((n.rank+1)%len(n.cards), wire)
+			})
+		})
+	}
+	err = n.awaitRoots(ctx, visits, results)
+	stop()
+	visitors.Wait()
+	failure := exited(n.describe(n.rank))
+	if err != nil {
+		failure = n.passedOn(err)
+	}
+	for _, v := range visits {
+		v.end(failure)
+	}
+	return next, err
+}
+
+func (n *node) awaitRoots(ctx context.Context, visits []*visit, results <-chan error) (err error) {
+	clock := n.patience.start("init")
 	defer clock.stop()
-	for len(missing()) > 0 {
+	for left := len(visits); left > 0 && err == nil; {
 		select {
-		case c := <-j.arrivals:
-			if err := j.admit(c); err != nil {
-				c.close()
-				return err
-			}
-		case rank := <-j.departed:
-			// A rank that leaves before it has exchanged anything has failed.
-			return j.DepartureOf(rank).Cause
-		case err := <-j.failures:
-			return err
+		case err = <-results:
+			left--
 		case <-clock.timer.C:
-			if err := clock.expire(missing()); err != nil {
-				return err
+			var late []int
+			for _, v := range visits {
+				late = append(late, v.late(ctx)...)
 			}
-		case <-ctx.Done():
-			return context.Cause(ctx)
+			slices.Sort(late)
+			// Without an answer, the root may just have had its last word.
+			if len(late) == 0 && len(results) > 0 {
+				clock.timer.Reset(lingerLimit)
+			} else {
+				err = clock.expire(slices.Compact(late))
+			}
 		}
 	}
-	return nil
-}
-
-func (j *joiner) admit(c *conn) error {
-	if c.peer.Ranks != j.me.Ranks {
-		return fault.InvalidUsage.Errorf("rank %d passed nranks %d, but rank %d passed %d", j.rank, j.me.Ranks, c.peer.Rank, c.peer.Ranks)
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
-	if c.peer.Rank == j.rank || j.peers[c.peer.Rank].conn != nil {
-		return fault.InvalidUsage.Errorf("two callers passed rank %d with this commId", c.peer.Rank)
-	}
-	j.adopt(c)
-	return nil
+	return err
 }

@@ -3,189 +3,133 @@ package bootstrap
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
-	"sync"
-	"sync/atomic"
+	"slices"
 
+	"golang.org/x/sys/unix"
+
+	"tutti/core/bootstrap/switchboard"
 	"tutti/core/fault"
 )
 
-// Departure says that a rank will send nothing more.
-type Departure struct {
-	// Cause is the error of any call that still needs the rank.
-	Cause *fault.Error
-	// FailsAll makes it the error of every rank, whether or not it needs this one.
-	FailsAll bool
-}
-
-type packet struct {
-	Body      json.RawMessage `json:",omitempty"`
-	Departure *Departure      `json:",omitempty"`
-	file      *os.File
-}
-
-type peer struct {
-	conn *conn
-	// inbox is closed, after departure is set, when the peer has left.
-	inbox     chan packet
-	departure atomic.Pointer[Departure]
-}
-
-// Mesh is a rank's connections to all the others. Messages between two ranks keep their order, so
-// only one goroutine at a time may exchange them.
+// Mesh is a rank's connections to the others, or a view of them. Messages between two ranks keep their
+// order, so only one goroutine at a time may use Send, Receive and AllGather, over all views. Any
+// goroutine may use the rest.
 type Mesh struct {
-	id       ID
-	rank     int
-	peers    []peer
-	patience Patience
-	// departed gets each peer's rank once, when it leaves.
-	departed chan int
-	leave    sync.Once
-	closed   chan struct{}
-	readers  sync.WaitGroup
+	*node
+	// members holds a view's real ranks, and place is this rank's index in it. It is nil in the whole mesh.
+	members []int
+	place   int
 }
 
-func newMesh(id ID, rank, ranks int, patience Patience) *Mesh {
-	return &Mesh{id: id, rank: rank, peers: make([]peer, ranks), patience: patience, departed: make(chan int, ranks), closed: make(chan struct{})}
+// Among returns a view in which these ranks, of which this one must be one, are numbered from 0. All
+// methods take and give the view's numbers, but messages to users name the real ranks.
+func (m *Mesh) Among(ranks []int) *Mesh {
+	view := &Mesh{node: m.node, members: make([]int, len(ranks)), place: slices.Index(ranks, m.Rank())}
+	for i, rank := range ranks {
+		view.members[i] = m.real(rank)
+	}
+	return view
+}
+
+func (m *Mesh) real(rank int) int {
+	if m.members == nil {
+		return rank
+	}
+	return m.members[rank]
+}
+
+// numberOf undoes real. It gives -1 for a rank outside the view.
+func (m *Mesh) numberOf(real int) int {
+	if m.members == nil {
+		return real
+	}
+	return slices.Index(m.members, real)
 }
 
 // Rank is this rank's number.
-func (m *Mesh) Rank() int { return m.rank }
+func (m *Mesh) Rank() int { return m.place }
 
 // Ranks is the size of the communicator.
-func (m *Mesh) Ranks() int { return len(m.peers) }
+func (m *Mesh) Ranks() int {
+	if m.members == nil {
+		return len(m.cards)
+	}
+	return len(m.members)
+}
+
+// ID is the same on all ranks, and differs between communicators even if they were made from one id.
+func (m *Mesh) ID() ID { return m.id }
 
 // Patience returns what Join was given.
 func (m *Mesh) Patience() Patience { return m.patience }
 
 // Describe names a rank, and where to find it.
-func (m *Mesh) Describe(rank int) string {
-	process := os.Getpid()
-	if rank != m.rank {
-		process = m.peers[rank].conn.peer.Process
+func (m *Mesh) Describe(rank int) string { return m.describe(m.real(rank)) }
+
+// Machine is equal for ranks that can pass each other descriptors.
+func (m *Mesh) Machine(rank int) [16]byte { return switchboard.Machine(m.card(m.real(rank)).process) }
+
+// Interface is a network interface's name, and one of its addresses.
+type Interface = switchboard.Interface
+
+// Interfaces lists where other machines may reach this rank, best first. It is empty for a rank that is alone.
+func (m *Mesh) Interfaces() []Interface {
+	if m.board == nil {
+		return nil
 	}
-	host, _ := os.Hostname()
-	return fmt.Sprintf("rank %d (process %d on %s)", rank, process, host)
+	return m.board.Interfaces()
 }
 
-// DepartureOf returns why a rank has left, or nil.
-func (m *Mesh) DepartureOf(rank int) *Departure { return m.peers[rank].departure.Load() }
+// MaxMessageBytes bounds a message's JSON, and the sum of all ranks' in an AllGather.
+const MaxMessageBytes = 64 << 20
 
-func (m *Mesh) adopt(c *conn) {
-	rank := c.peer.Rank
-	p := &m.peers[rank]
-	p.conn, p.inbox = c, make(chan packet, 4)
-	m.readers.Go(func() {
-		var departure *Departure
-		err := fault.Guard(func() (err error) { departure, err = m.read(p); return err })
-		if errors.Is(err, errNoDescriptor) {
-			departure = &Departure{Cause: fault.Flatten(err)}
-		} else if departure == nil {
-			departure = &Departure{Cause: &fault.Error{Code: fault.Remote, Message: m.Describe(rank) + " has exited or was killed"}}
-		}
-		p.departure.Store(departure)
-		close(p.inbox)
-		m.departed <- rank
-	})
-}
-
-func (m *Mesh) read(p *peer) (*Departure, error) {
-	for {
-		var next packet
-		var err error
-		if next.file, err = p.conn.receive(&next); err != nil || next.Departure != nil {
-			return next.Departure, err
-		}
-		select {
-		case p.inbox <- next:
-		case <-m.closed:
-			return nil, next.file.Close()
-		}
-	}
-}
-
-// Send sends a message, and a file unless that is nil. A peer that has left is no error here: it
-// shows in the next Receive from it.
+// Send queues a message, and a file unless that is nil, which the caller may close at once. A peer
+// that has left is no error here: it shows in the next Receive from it.
 func (m *Mesh) Send(rank int, message any, file *os.File) error {
 	body, err := json.Marshal(message)
 	if err != nil {
 		return err
 	}
-	if err := m.peers[rank].conn.send(packet{Body: body}, file); err != nil && !isDisconnected(err) {
-		return fmt.Errorf("sending to rank %d: %w", rank, err)
+	if file != nil {
+		if m.Machine(rank) != m.Machine(m.Rank()) {
+			return fault.Internal.Errorf("%s is on another machine, and cannot be given a descriptor", m.Describe(rank))
+		}
+		fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil {
+			return fmt.Errorf("sending to rank %d: %w", m.real(rank), err)
+		}
+		file = os.NewFile(uintptr(fd), file.Name())
 	}
-	return nil
+	return m.send(m.real(rank), switchboard.Frame{Kind: kindMessage, Body: body, File: file})
 }
 
 // Receive waits for a rank's next message. The caller closes the file, if there is one.
 func (m *Mesh) Receive(ctx context.Context, rank int, message any) (*os.File, error) {
-	clock := m.patience.start("init")
-	defer clock.stop()
-	for {
-		select {
-		case next, ok := <-m.peers[rank].inbox:
-			if !ok {
-				return nil, m.DepartureOf(rank).Cause
-			}
-			return next.file, json.Unmarshal(next.Body, message)
-		case <-clock.timer.C:
-			if err := clock.expire([]int{rank}); err != nil {
-				return nil, err
-			}
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
+	f, err := m.receive(ctx, m.real(rank))
+	if err != nil {
+		return nil, err
 	}
+	return f.File, json.Unmarshal(f.Body, message)
 }
 
-// AllGather returns every rank's value. It is also a barrier.
-func AllGather[T any](ctx context.Context, m *Mesh, mine T) ([]T, error) {
-	all := make([]T, m.Ranks())
-	all[m.rank] = mine
-	for rank := range all {
-		if rank != m.rank {
-			if err := m.Send(rank, mine, nil); err != nil {
-				return nil, err
-			}
-		}
+func (n *node) send(rank int, f switchboard.Frame) error {
+	if len(f.Body) > maxFrameBytes {
+		_ = f.File.Close()
+		return fault.Internal.Errorf("a message of %d bytes for rank %d is over the limit of %d", len(f.Body), rank, MaxMessageBytes)
 	}
-	for rank := range all {
-		if rank != m.rank {
-			if _, err := m.Receive(ctx, rank, &all[rank]); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return all, nil
+	n.locked(func() { n.post(n.peer(rank), f) })
+	return nil
 }
 
-// Leave tells the peers that this rank will send nothing more. Only the first call counts.
-func (m *Mesh) Leave(departure Departure) {
-	m.leave.Do(func() {
-		for rank := range m.peers {
-			if c := m.peers[rank].conn; c != nil {
-				_ = c.send(packet{Departure: &departure}, nil)
-			}
-		}
+func (n *node) receive(ctx context.Context, rank int) (f switchboard.Frame, err error) {
+	err = n.await(ctx, rank, "init", func(p *peer) (isThere bool) {
+		f, isThere = p.inbox.pop()
+		return isThere
 	})
+	return f, err
 }
 
-// Close ends the connections.
-func (m *Mesh) Close() {
-	close(m.closed)
-	for rank := range m.peers {
-		if c := m.peers[rank].conn; c != nil {
-			c.close()
-		}
-	}
-	m.readers.Wait()
-	for rank := range m.peers {
-		if m.peers[rank].conn != nil {
-			for unread := range m.peers[rank].inbox {
-				_ = unread.file.Close()
-			}
-		}
-	}
-}
+// Close ends the connections, after a bounded wait for what is queued to be sent. Streams stay open.
+func (m *Mesh) Close() { m.close() }

@@ -30,10 +30,19 @@ func (p Patience) Warn(activity string, late []int) {
 	p.Log.Alert("rank %d has waited %v in %s for %s, and goes on waiting", p.Rank, WarnAfter, activity, listRanks(late))
 }
 
+// maxListed is the most ranks that a message names.
+const maxListed = 32
+
 func listRanks(ranks []int) string {
-	names := make([]string, len(ranks))
-	for i, rank := range ranks {
-		names[i] = fmt.Sprint("rank ", rank)
+	if len(ranks) == 0 {
+		return "the process that made commId"
+	}
+	var names []string
+	for _, rank := range ranks[:min(len(ranks), maxListed)] {
+		names = append(names, fmt.Sprint("rank ", rank))
+	}
+	if len(ranks) > maxListed {
+		names = append(names, "and more")
 	}
 	return strings.Join(names, ", ")
 }

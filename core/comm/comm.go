@@ -30,6 +30,7 @@ type Config struct {
 //	          \-> failed          any state -> ended by Abort
 type Comm struct {
 	id          bootstrap.ID
+	meeting     meeting
 	rank, ranks int
 	config      Config
 	settings    *config.Settings

@@ -37,13 +37,17 @@ func (c *Comm) Split(color, key int, cfg Config, deliver func(*Comm)) (enqueue.J
 		if err := p.monitor.Err(); err != nil {
 			return err
 		}
+		// The all-gather then tells each member that the others take calls.
+		place := p.mesh.NewChild(fmt.Sprint("split ", number))
+		defer place.Close()
 		choices, err := bootstrap.AllGather(c.ctx, p.mesh, splitChoice{color, key})
 		passOn()
 		if err != nil || color == NoColor {
 			return err
 		}
 		order := orderOf(choices, color)
-		made := New(c.id.Derive(fmt.Sprint(number, color)), slices.Index(order, c.rank), len(order), c.device, cfg, c.settings)
+		made := New(c.id, slices.Index(order, c.rank), len(order), c.device, cfg, c.settings)
+		made.meeting = meeting{place: place, members: order}
 		defer context.AfterFunc(c.ctx, func() { made.cancel(context.Cause(c.ctx)) })()
 		if err = made.create(); err == nil {
 			child = made

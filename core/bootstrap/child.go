@@ -1,0 +1,53 @@
+package bootstrap
+
+import (
+	"context"
+	"slices"
+)
+
+// Child is a rank's place in a communicator that is made from ranks of another. It needs no root,
+// and no particular rank: where each member listens follows from its card in the parent and a label.
+type Child struct {
+	parent *Mesh
+	label  string
+	node   *node // nil once the mesh has taken it over
+}
+
+// NewChild starts to take the child's calls. Each child of a parent has its own label, though
+// children with no member in common may share one. Close must follow.
+func (m *Mesh) NewChild(label string) *Child {
+	c := &Child{parent: m, label: label}
+	c.node = newNode(m.settings, sign(m.key, "child", label), c.serviceOf(m.card(m.rank)))
+	if m.board != nil {
+		c.node.listen(m.board)
+	}
+	return c
+}
+
+func (c *Child) serviceOf(inParent card) uint64 {
+	return numberFrom(c.parent.key, "service", c.label, inParent.service) | 1
+}
+
+// Join returns the mesh of these ranks of the parent, in this order. All of them must have called
+// NewChild by now. It sends nothing over the parent.
+func (c *Child) Join(ctx context.Context, members []int, patience Patience) (*Mesh, error) {
+	cards := make([]card, len(members))
+	for rank, member := range members {
+		inParent := c.parent.card(c.parent.real(member))
+		cards[rank] = card{c.serviceOf(inParent), inParent.process}
+	}
+	m := c.node.seat(c.parent.id.derive(cards[0].service), slices.Index(members, c.parent.Rank()), cards, patience)
+	c.node = nil
+	// This connects the ranks that pass on a failure.
+	if _, err := AllGather(ctx, m, struct{}{}); err != nil {
+		return nil, m.abandon(err)
+	}
+	return m, nil
+}
+
+// Close gives up the place, unless Join has been called.
+func (c *Child) Close() {
+	if c.node != nil {
+		c.node.close()
+	}
+}
