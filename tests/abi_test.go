@@ -3,12 +3,14 @@ package tests
 import (
 	"debug/elf"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -120,6 +122,62 @@ func TestHeader(t *testing.T) {
 			run(t, "-isystem", cudaHeaders(t), "-DWITH_CUDA", "-include", "cuda_runtime.h")
 		})
 	}
+}
+
+// recorded is the value of a C expression under a release's header.
+type recorded struct {
+	release, expression string
+	value               int
+}
+
+func recordedABI() (records []recorded) {
+	release := ""
+	for line := range strings.Lines(string(must(os.ReadFile("testdata/abi.txt")))) {
+		switch words := strings.Fields(line); {
+		case len(words) == 0 || words[0] == "#":
+		case words[0] == "release":
+			release = words[1]
+		default:
+			records = append(records, recorded{release, words[0], must(strconv.Atoi(words[1]))})
+		}
+	}
+	return records
+}
+
+// The header has the newest release's numbers. Of the older ones only those may differ that a program
+// passes along with a size, or that count the values of an enum.
+func TestHeaderHasTheABIOfEachRelease(t *testing.T) {
+	t.Parallel()
+	records, newest, lines := recordedABI(), map[string]string{}, ""
+	for _, r := range records {
+		newest[r.expression] = r.release
+		lines += fmt.Sprintf("PRINT(%s);\n", r.expression)
+	}
+	program := compile(t, "gcc", "abi.c", "-DTUTTI_WITHOUT_CUDA", "-I"+filepath.Dir(saved(t, "expressions.h", lines)))
+	values := strings.Fields(runProgram(t, nil, program))
+	if len(values) != len(records) || len(values) == 0 {
+		t.Fatalf("%d values for %d records", len(values), len(records))
+	}
+	for i, r := range records {
+		ours, isOld := must(strconv.Atoi(values[i])), newest[r.expression] != r.release
+		hasGrown := ours > r.value && regexp.MustCompile(`^sizeof\(ncclConfig_t|^ncclNum`).MatchString(r.expression)
+		if ours != r.value && (!isOld || !hasGrown && !strings.Contains(r.expression, "INITIALIZER")) {
+			t.Errorf("%s is %d, but %d in NCCL %s", r.expression, ours, r.value, r.release)
+		}
+	}
+}
+
+// A library skips the fields that are newer than the version in a struct.
+func TestHeaderInitializersCarryTheNewestVersion(t *testing.T) {
+	t.Parallel()
+	records, lines := recordedABI(), ""
+	var major, minor, patch int
+	must(fmt.Sscanf(records[len(records)-1].release, "%d.%d.%d", &major, &minor, &patch))
+	for kind, name := range map[string]string{"Config": "CONFIG", "CollConfig": "COLLCONFIG", "EncryptionConfig": "ENCRYPTION_CONFIG", "SimInfo": "SIM_INFO"} {
+		lines += fmt.Sprintf("PRINT(((nccl%s_t)NCCL_%s_INITIALIZER).version);\n", kind, name)
+	}
+	program := compile(t, "gcc", "abi.c", "-DTUTTI_WITHOUT_CUDA", "-I"+filepath.Dir(saved(t, "expressions.h", lines)))
+	wantMatches(t, runProgram(t, nil, program), fmt.Sprintf(`\A(%d%02d%02d\n){4}\z`, major, minor, patch))
 }
 
 func TestPreloadStartsNoThread(t *testing.T) {

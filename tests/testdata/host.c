@@ -93,7 +93,7 @@ static void* signal_every_thread(void* unused) {
 
 static void handlers(void) {
   // A signal stack has room for less than a thread's own.
-  handler_bytes = is("ONSTACK") ? 12 << 10 : 48 << 10;
+  handler_bytes = is("ONSTACK") ? 12 << 10 : 72 << 10;
   if (is("BEFORE")) install_handlers();
   connect_two();
   if (!is("BEFORE")) install_handlers();
