@@ -4,6 +4,7 @@ package device
 import (
 	"os"
 	"sync/atomic"
+	"time"
 
 	"tutti/core/coll"
 	"tutti/core/status"
@@ -54,6 +55,12 @@ type Mapping struct {
 	Unmap func()
 }
 
+// Pinned is zeroed host memory that the device's executors can use too. A forked child does not get it.
+type Pinned struct {
+	OnHost uintptr
+	Mapping
+}
+
 // Device is one GPU in one context, or host memory. Any goroutine may use it.
 type Device interface {
 	Info() Info
@@ -61,6 +68,9 @@ type Device interface {
 	Share(place Place, bytes int) (*os.File, error)
 	// Map maps part of such memory, whichever rank made it. The offset is a multiple of 64 KiB.
 	Map(place Place, file *os.File, total, offset, bytes int) (Mapping, error)
+	Pin(bytes int) (Pinned, error)
+	// Enter makes the device current on the calling thread, for other libraries, until leave is called.
+	Enter() (leave func(), err error)
 	// Write and Read copy to and from a Mapping, and wait for no stream of the application.
 	Write(address uintptr, data []byte) error
 	Read(data []byte, address uintptr) error
@@ -70,6 +80,12 @@ type Device interface {
 	CheckPointer(address uintptr) error
 	// NewExecutor returns the executor of one communicator.
 	NewExecutor(Wiring) (Executor, error)
+}
+
+// Lender is a Device whose memory a NIC may be able to use.
+type Lender interface {
+	// DMABuf returns a file that stands for a Mapping of memory on this device.
+	DMABuf(address uintptr, bytes int) (*os.File, error)
 }
 
 // Multicaster is a Device whose Info may say that it can multicast.
@@ -92,10 +108,13 @@ type Team interface {
 
 // Wiring is what an executor knows of its communicator.
 type Wiring struct {
-	Rank     int
-	Geometry fifo.Geometry
-	// Links has an entry for each rank. This rank's own is unused.
+	// Rank is this rank's place in its node, and JobRanks the size of the communicator.
+	Rank, JobRanks int
+	Geometry       fifo.Geometry
+	// Links has an entry for each rank of the node. This rank's own is unused.
 	Links []fifo.Link
+	// Proxy is nil if there is only one node.
+	Proxy Proxy
 	// OwnView and AllView are the addresses of multicast memory, if there is any: see Team.
 	OwnView, AllView uintptr
 	// Turnstile is the address of a status.Turnstile, if calls may have turns.
@@ -107,6 +126,17 @@ type Wiring struct {
 	OrderReplays bool
 }
 
+// Proxy moves the messages of each fifo.Remote.
+type Proxy interface {
+	// Wake says that a kernel which may send is about to start.
+	Wake()
+	// On host memory the executor lends its own thread. Flush sends what is ready. Poll also receives, and
+	// reports whether anything moved. Sleep returns early if something may have come.
+	Flush()
+	Poll() bool
+	Sleep(limit time.Duration)
+}
+
 // Executor runs one communicator's batches, in the order in which it is given them. Only Status
 // may be used while another method runs.
 type Executor interface {
@@ -115,6 +145,8 @@ type Executor interface {
 	Start(batch *Batch, isAside bool) error
 	// Join makes the batch's streams wait for it.
 	Join(batch *Batch) error
+	// Seat gives a link the next seat: see program.MaxSeats.
+	Seat(fifo.Remote) (int, error)
 	Status() *status.Record
 	// IsIdle reports whether every batch and replay started so far has ended.
 	IsIdle() bool
@@ -138,8 +170,9 @@ const MaxTransfers = 16384
 
 // Batch is a group's work for one communicator: its collectives in order, then all its transfers at once.
 type Batch struct {
-	Streams   []Stream
-	Calls     []Call
+	Streams []Stream
+	Calls   []Call
+	// Transfers are sorted by their Queue.
 	Transfers []Transfer
 }
 
@@ -197,8 +230,10 @@ func (c *Call) ChunkStride() uint64 {
 type Transfer struct {
 	Buffer uintptr
 	Bytes  uint64
-	Peer   int
-	IsSend bool
+	Seat   int
+	// Distance is the receiver's rank less the sender's, modulo the number of ranks.
+	Distance int
+	IsSend   bool
 	Cut
 }
 
@@ -207,10 +242,18 @@ func (t *Transfer) Signature() status.Signature {
 	return status.Signature{Kind: coll.Send, Count: t.Bytes}
 }
 
-// Queue returns a number below 2*coll.MaxRanks that the transfers of one peer and direction share.
+// Queue returns the number that the transfers of one peer and direction share.
 func (t *Transfer) Queue() int {
 	if t.IsSend {
-		return 2 * t.Peer
+		return 2 * t.Distance
 	}
-	return 2*t.Peer + 1
+	return 2*t.Distance + 1
+}
+
+// FirstQueue returns the length of the first queue in some of a Batch's transfers.
+func FirstQueue(transfers []Transfer) (length int) {
+	for length < len(transfers) && transfers[length].Queue() == transfers[0].Queue() {
+		length++
+	}
+	return length
 }

@@ -158,17 +158,19 @@ func (q *Queue) addLocal(w *work, c device.Call) error {
 func (q *Queue) addTransfer(w *work, call *Call) error {
 	t := device.Transfer{
 		Buffer: call.Send | call.Recv, Bytes: call.Count * uint64(coll.Type(call.Type).Size()),
-		Peer: int(call.Rank), IsSend: call.Kind == coll.Send,
+		IsSend: call.Kind == coll.Send,
 	}
-	switch {
-	case t.Peer == q.options.Rank && t.IsSend:
+	switch peer := int(call.Rank); {
+	case peer == q.options.Rank && t.IsSend:
 		w.selfSends = append(w.selfSends, t)
-	case t.Peer == q.options.Rank:
+	case peer == q.options.Rank:
 		w.selfReceives = append(w.selfReceives, t)
 	case len(w.Transfers) == device.MaxTransfers:
 		return fault.InvalidUsage.Errorf("a group holds at most %d sends and receives for one communicator", device.MaxTransfers)
 	default:
-		t.Cut = q.planner.transfer(t.Bytes)
+		if err := q.planner.transfer(&t, peer); err != nil {
+			return err
+		}
 		w.Transfers = append(w.Transfers, t)
 	}
 	return nil

@@ -1,12 +1,15 @@
 package enqueue
 
 import (
+	"cmp"
+
 	"tutti/core/diag"
 	"tutti/core/fault"
 	"tutti/device"
 	"tutti/device/program"
 	"tutti/graph/choice"
 	"tutti/graph/plan"
+	"tutti/transport/fifo"
 )
 
 // route is how a call of one size runs.
@@ -28,15 +31,17 @@ const maxRoutes = 4096
 
 // planner caches a communicator's choices, and the programs of the plans that it has verified.
 type planner struct {
-	chooser  *choice.Chooser
-	rank     int
-	log      diag.Log
-	routes   map[choice.Call]route
-	programs map[*choice.Algorithm]*program.Set
+	chooser     *choice.Chooser
+	rank, ranks int
+	seats       Seats
+	log         diag.Log
+	routes      map[choice.Call]route
+	programs    map[*choice.Algorithm]*program.Set
 }
 
-func newPlanner(chooser *choice.Chooser, rank int, log diag.Log) planner {
-	return planner{chooser, rank, log, map[choice.Call]route{}, map[*choice.Algorithm]*program.Set{}}
+func newPlanner(o Options, log diag.Log) planner {
+	o.Seats.remote = map[fifo.Use]int{}
+	return planner{o.Chooser, o.Rank, o.Ranks, o.Seats, log, map[choice.Call]route{}, map[*choice.Algorithm]*program.Set{}}
 }
 
 func (p *planner) collective(call choice.Call) (route, error) {
@@ -45,7 +50,7 @@ func (p *planner) collective(call choice.Call) (route, error) {
 	}
 	best := p.chooser.Options(call)[0]
 	p.log.Info(diag.Tuning, "%v of %d bytes: %v %v on %d lanes, %d ticks of %d bytes, predicted %.1f us",
-		call.Kind, call.Bytes, best.Family, best.Protocol, best.Lanes, best.Ticks, best.SliceBytes, best.Microseconds)
+		call.Kind, call.Bytes, best.Name(), best.Protocol, best.Lanes, best.Ticks, best.SliceBytes, best.Microseconds)
 	r, err := p.route(best, p.rank)
 	if err == nil {
 		if len(p.routes) == maxRoutes {
@@ -58,8 +63,20 @@ func (p *planner) collective(call choice.Call) (route, error) {
 
 func (p *planner) local(bytes uint64) (route, error) { return p.route(p.chooser.Copy(bytes), 0) }
 
-func (p *planner) transfer(bytes uint64) device.Cut {
-	protocol, cut := p.chooser.Transfer(bytes, false)
+// transfer fills in a transfer's way to a peer.
+func (p *planner) transfer(t *device.Transfer, peer int) (err error) {
+	if t.Distance = (peer - p.rank + p.ranks) % p.ranks; !t.IsSend {
+		t.Distance = p.ranks - t.Distance
+	}
+	use, isRemote := fifo.Use{Peer: peer, IsExchange: true}, p.seats.isRemote(peer)
+	if t.Cut = cutOf(p.chooser.Transfer(t.Bytes, isRemote)); isRemote {
+		use.Lanes = p.chooser.RemoteTransferLanes()
+	}
+	t.Seat, err = p.seats.of(use)
+	return err
+}
+
+func cutOf(protocol fifo.Protocol, cut choice.Cut) device.Cut {
 	return device.Cut{Protocol: protocol, SliceBytes: cut.SliceBytes, Lanes: cut.Lanes}
 }
 
@@ -67,24 +84,35 @@ func (p *planner) route(option choice.Option, rank int) (route, error) {
 	set, isKnown := p.programs[option.Algorithm]
 	if !isKnown {
 		var err error
-		if set, err = compile(option.Algorithm, rank); err != nil {
-			return route{}, fault.Internal.Errorf("%v", err)
+		if set, err = p.compile(option.Algorithm, rank); err != nil {
+			return route{}, err
 		}
 		p.programs[option.Algorithm] = set
 	}
-	return route{set, option.Burst, option.Turns, option.ChunkBytes, device.Cut{Protocol: option.Protocol, SliceBytes: option.SliceBytes, Lanes: option.Lanes}}, nil
+	return route{set, option.Burst, option.Turns, option.ChunkBytes, cutOf(option.Protocol, option.Cut)}, nil
 }
 
-func compile(algorithm *choice.Algorithm, rank int) (*program.Set, error) {
+// compile also starts to make the links that the programs need.
+func (p *planner) compile(algorithm *choice.Algorithm, rank int) (*program.Set, error) {
 	parts, err := algorithm.For(rank)
 	if err != nil {
-		return nil, err
+		return nil, fault.Internal.Errorf("%v", err)
+	}
+	var failure error
+	seatOf := func(message plan.Operand) uint16 {
+		use := fifo.Use{Peer: message.Index, Lanes: algorithm.LinkLanes}
+		if message.Space == plan.Switch {
+			use.Peer = fifo.Switch
+		}
+		seat, err := p.seats.of(use)
+		failure = cmp.Or(failure, err)
+		return uint16(seat)
 	}
 	programs := make([]*program.Program, len(parts))
 	for i, part := range parts {
-		if programs[i], err = program.Lower(part); err != nil {
-			return nil, err
+		if programs[i], err = program.Lower(part, seatOf); err != nil {
+			return nil, fault.Internal.Errorf("%v", err)
 		}
 	}
-	return program.NewSet(programs)
+	return program.NewSet(programs), failure
 }

@@ -4,6 +4,7 @@ package enqueue
 
 import (
 	"errors"
+	"slices"
 	"sync"
 
 	"tutti/core/diag"
@@ -30,6 +31,7 @@ type Options struct {
 	Executor      device.Executor
 	Chooser       *choice.Chooser
 	Health        Health
+	Seats Seats
 	// IsFrugal, which is the same on all ranks, makes collectives give up a little speed for fewer blocks.
 	IsFrugal bool
 	// OrdersLaunches starts the batches of such queues on one GPU in the order issued. Two ranks of one
@@ -69,7 +71,7 @@ type Queue struct {
 func NewQueue(options Options) *Queue {
 	info := options.Device.Info()
 	q := &Queue{options: options, isGPU: info.IsGPU(), log: diag.Log(info.Ordinal), operators: map[int32]preMulSum{}}
-	q.planner = newPlanner(options.Chooser, options.Rank, q.log)
+	q.planner = newPlanner(options, q.log)
 	q.narrower, q.tunedRoutes = choice.NewNarrower(options.Chooser), map[tunedCall]tunedRoute{}
 	q.gpu, _ = options.Device.(streamer)
 	return q
@@ -168,6 +170,7 @@ func (w *work) launch() error {
 	if w.isEmpty() {
 		return nil
 	}
+	slices.SortStableFunc(w.Transfers, func(a, b device.Transfer) int { return a.Queue() - b.Queue() })
 	return q.settle(q.options.Executor.Start(&w.Batch, w.isAside))
 }
 

@@ -46,8 +46,8 @@ func (l *layout) Set(name string) error {
 // onlyLayout, unless it is cheapest, selects the jobs that have or can take one layout.
 var onlyLayout layout
 
-// several is the size of a job that should have three ranks or more, and use every GPU.
-func several() int { return max(3, machine.GPUs) }
+// several is the size of a job that should have three ranks or more, and use every GPU and node.
+func several() int { return max(3, machine.GPUs, len(nodes.turns())) }
 
 // setup describes a job.
 type setup struct {
@@ -60,6 +60,9 @@ type setup struct {
 	mortal []int // ranks that kill themselves
 	// visible gives each rank, which must be a process, its own CUDA_VISIBLE_DEVICES.
 	visible []string
+	// nodes takes the place of the flag. With oneNode, the test is of what only one node promises.
+	nodes   nodeSizes
+	oneNode bool
 }
 
 // jobSlots bounds the processes that are alive at once: an MPS server has room for few contexts.
@@ -73,6 +76,17 @@ func (s setup) run(t *testing.T, body func(*rank)) string {
 	t.Helper()
 	if job.InRank() {
 		job.Serve(func(member job.Rank) error { return catch(func() { s.serve(member, body) }) })
+	}
+	if s.nodes == nil {
+		s.nodes = nodes
+	} else if nodes != nil {
+		t.Skip("has its own nodes")
+	}
+	if s.nodes != nil && s.layout == cheapest {
+		s.layout = processes
+	}
+	if s.nodes != nil && (s.oneNode || s.layout == threads || s.layout == oneThread) {
+		t.Skip("runs on one node only")
 	}
 	if s.layout == cheapest && !s.onHost && onlyLayout == threads {
 		s.layout = threads
@@ -92,7 +106,8 @@ func (s setup) run(t *testing.T, body func(*rank)) string {
 			"-test.run=" + exactly(t), fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-seed=", *seed), fmt.Sprint("-layout=", onlyLayout),
 			fmt.Sprint("-probe=", s.visible == nil),
 		},
-		Env: append([]string{"TMPDIR=" + t.TempDir()}, s.env...),
+		Env:   append([]string{"TMPDIR=" + t.TempDir(), nodesVariable + "=" + s.nodes.String()}, s.env...),
+		Place: func(first int) job.Place { return s.nodes.place(first / s.perProcess()) },
 	}
 	if s.slow {
 		spec.Timeout *= 4

@@ -35,6 +35,7 @@ var (
 
 func TestMain(m *testing.M) {
 	flag.Var(&onlyLayout, "layout", "run only the jobs whose ranks are or can be `processes`, threads or one-thread")
+	flag.Var(&nodes, "nodes", "deal the ranks in turn to nodes of these `sizes`, such as 2,1; only jobs of processes then run")
 	flag.Parse()
 	if err := findBuildAndDevice(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -50,7 +51,7 @@ func findBuildAndDevice() (err error) {
 	if _, err := os.Stat(libraryPath()); err != nil {
 		return fmt.Errorf("run make first, or set TUTTI_BUILD: %w", err)
 	}
-	if err := os.Setenv("NCCL_SOCKET_IFNAME", "lo"); err != nil {
+	if err := os.Setenv("NCCL_SOCKET_IFNAME", cmp.Or(namespaceInterface(), "lo")); err != nil {
 		return err
 	}
 	if *probe {

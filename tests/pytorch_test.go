@@ -25,6 +25,9 @@ func train(t *testing.T, ranks int) (string, error) {
 	}
 	// The jobs run side by side, so the blocks of all their ranks must fit on the GPU together.
 	env = append(env, "LD_PRELOAD="+libraryPath(), "NCCL_DEBUG=INFO", "NCCL_MAX_CTAS=8")
+	if nodes != nil {
+		env = append(env, "PRETEND_NODES=2")
+	}
 	return tryProgram(t, env, "python3", "-m", "torch.distributed.run", "--nnodes=1", fmt.Sprint("--nproc-per-node=", ranks),
 		"--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--rdzv-conf=is_host=1", "--local-addr=127.0.0.1", script)
 }
@@ -60,6 +63,9 @@ func TestPyTorchDDP(t *testing.T) {
 		}
 		for rank := range ranks {
 			wantMatches(t, output, fmt.Sprintf(`NCCL INFO .*Tutti.* rank %d nranks %d .*Init COMPLETE$`, rank, ranks))
+		}
+		if nodes != nil {
+			wantMatches(t, output, "2 nodes on .* via NET/")
 		}
 	}
 }

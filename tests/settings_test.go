@@ -16,7 +16,11 @@ import (
 // order of ranks, which are checked bit for bit. All others get inputs that are exact in any order.
 func isInRankOrder() bool {
 	switch algorithm := os.Getenv("NCCL_ALGO"); {
-	case os.Getenv("TUTTI_INVARIANT") == "1", algorithm == "OneShot":
+	case os.Getenv("TUTTI_INVARIANT") == "1":
+		return true
+	case nodes != nil:
+		return false
+	case algorithm == "OneShot":
 		return true
 	case algorithm == "", algorithm == "TwoShot":
 		return machine.GPUs <= 1
@@ -26,7 +30,7 @@ func isInRankOrder() bool {
 
 // bitForBit returns the settings that it takes on this machine to have that promise.
 func bitForBit() []string {
-	if machine.GPUs > 1 {
+	if machine.GPUs > 1 || nodes != nil {
 		return []string{"TUTTI_INVARIANT=1"}
 	}
 	return nil
@@ -53,7 +57,8 @@ var settingsMatrix = []string{
 	"NCCL_ALGO=Ring NCCL_PROTO=LL", "NCCL_ALGO=Ring NCCL_PROTO=LL128",
 	"NCCL_ALGO=Tree NCCL_PROTO=LL128", "NCCL_ALGO=PAT NCCL_PROTO=LL128",
 	"NCCL_ALGO=Tree NCCL_PROTO=Simple", "NCCL_ALGO=PAT NCCL_PROTO=Simple",
-	"TUTTI_INVARIANT=1", "NCCL_MAX_CTAS=1", "NCCL_MAX_CTAS=3", "NCCL_P2P_DISABLE=1",
+	"TUTTI_INVARIANT=1", "NCCL_MAX_CTAS=1", "NCCL_MAX_CTAS=3", "NCCL_P2P_DISABLE=1", "NCCL_SHM_DISABLE=1",
+	"NCCL_ALGO=Halving", "NCCL_ALGO=NVLSTree",
 }
 
 var third = flag.Int("third", 0, "try only the first, second or third of every three settings, and NVLS")
@@ -69,10 +74,16 @@ func TestRandomCallsUnderSettings(t *testing.T) {
 			if strings.Contains(setting, "LL128") {
 				needGPU(t, "LL128")
 			}
+			if nodes == nil && (setting == "NCCL_ALGO=Halving" || setting == "NCCL_ALGO=NVLSTree") || nodes != nil && setting == "NCCL_ALGO=NVLS" {
+				t.Skip("depends on the number of nodes")
+			}
 			if strings.Contains(setting, "NVLS") && machine.GPUs < 3 {
 				t.Skip("needs three GPUs on an NVSwitch")
 			}
 			s := setup{env: append(strings.Fields(setting), "NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=TUNING")}
+			if setting == "NCCL_SHM_DISABLE=1" { // which leaves the network, and its algorithms
+				s.env = append(s.env, "NCCL_P2P_DISABLE=1", "TUTTI_INVARIANT=1")
+			}
 			if setting == "NCCL_P2P_DISABLE=1" {
 				s.layout = pairs // pinned memory is shared both within and between processes
 			}
@@ -104,7 +115,7 @@ func wantForced(t *testing.T, setting, log string) {
 		kind = "ReduceScatter" // init tests multicast by an all-reduce
 	}
 	choice := fmt.Sprintf(`%s of \d+ bytes: %s %s on `, kind, cmp.Or(algorithm, `\w+`), cmp.Or(protocol, `\w+`))
-	if machine.GPUs > 1 && (algorithm == "NVLS" || protocol == "LL128") && !regexp.MustCompile(choice).MatchString(log) {
+	if machine.GPUs > 1 && (strings.HasPrefix(algorithm, "NVLS") || protocol == "LL128") && !regexp.MustCompile(choice).MatchString(log) {
 		t.Skipf("the results were right, but this machine's links do not allow %s", setting)
 	}
 	wantMatches(t, log, choice)
@@ -114,7 +125,7 @@ func wantForced(t *testing.T, setting, log string) {
 func TestCallsOfManyTicks(t *testing.T) {
 	const bytes = 4<<20 + 20
 	env := []string{"NCCL_MAX_CTAS=1", "NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=TUNING"}
-	log := setup{ranks: 3, env: env}.run(t, func(r *rank) {
+	log := setup{ranks: 3, env: env, oneNode: true}.run(t, func(r *rank) {
 		for algorithm := range strings.FieldsSeq("OneShot TwoShot Ring Tree PAT NVLS") {
 			for _, protocol := range []string{"Simple", "LL128"}[:scaled(2, 1)] {
 				r.setenv("NCCL_ALGO="+algorithm, "NCCL_PROTO="+protocol)

@@ -51,7 +51,7 @@ func TestSimulatedSettingsTakeEffect(t *testing.T) {
 		"NCCL_P2P_LEVEL=NVL":   {machine: fleet("pcie", 2), logged: []string{routes("0", "", "", "1")}, loaded: ">cpu0"},
 		"NCCL_P2P_DISABLE=1":   {machine: fleet("h100", 3), logged: []string{routes("0", "", "", "1 2")}, loaded: "pcie", unloaded: "nvlink"},
 		"NCCL_NVB_DISABLE=1":   {machine: fleet("cubemesh", 6), logged: []string{routes("0", "1 2 3 4", "", "5")}, loaded: "pcie"},
-		"NCCL_SHM_DISABLE=1":   {machine: fleet("pcie", 3), refusal: []string{"NCCL_SHM_DISABLE", "ranks 0 and 2"}},
+		"NCCL_SHM_DISABLE=1":   {machine: fleet("pcie", 3), logged: []string{"3 nodes on 1 rails via NET/Socket"}},
 		"NCCL_NVLS_ENABLE=0":   {machine: fleet("h100", 3), env: []string{"NCCL_ALGO=NVLS"}, unlogged: "NVLS", loaded: "nvlink"},
 		"NCCL_MAX_CTAS=2":      {machine: fleet("h100", 3), logged: []string{`^rank 0 .* on 2 lanes`}, unlogged: moreThanTwoLanes},
 		"NCCL_MAX_NCHANNELS=2": {machine: fleet("h100", 3), logged: []string{`^rank 0 .* on 2 lanes`}, unlogged: moreThanTwoLanes},

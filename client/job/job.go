@@ -26,6 +26,15 @@ type Spec struct {
 	Timeout    time.Duration // the job fails if no rank makes a Note for this long
 	Mortal     []int         // first ranks of the processes that the job itself will kill
 	Output     io.Writer     // gets the processes' output, each line led by its rank
+	// Place, if set, says where the process of a first rank runs.
+	Place func(first int) Place
+}
+
+// Place sets one process apart from the others.
+type Place struct {
+	Env []string
+	// Through is a command that takes the program and its arguments, and executes it.
+	Through []string
 }
 
 // A process learns its ranks from the environment, and inherits the board as a descriptor.
@@ -92,8 +101,13 @@ func (l *launcher) runProcess(ctx context.Context, first int) error {
 	if count > 1 {
 		name = fmt.Sprintf("ranks %d-%d", first, first+count-1)
 	}
-	cmd := exec.CommandContext(ctx, program, l.Args...)
-	cmd.Env = slices.Concat(l.environment(), l.Env, []string{fmt.Sprintf(ranksVariable+"="+ranksFormat, first, count, l.Ranks)})
+	var place Place
+	if l.Place != nil {
+		place = l.Place(first)
+	}
+	command := slices.Concat(place.Through, []string{program}, l.Args)
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Env = slices.Concat(l.environment(), l.Env, place.Env, []string{fmt.Sprintf(ranksVariable+"="+ranksFormat, first, count, l.Ranks)})
 	cmd.ExtraFiles = []*os.File{l.boardFile}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	output := &lineWriter{emit: func(line []byte) {

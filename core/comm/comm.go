@@ -11,9 +11,12 @@ import (
 	"tutti/core/diag"
 	"tutti/core/fault"
 	"tutti/core/health"
+	"tutti/core/plugin/tuner"
 	"tutti/device"
 	"tutti/enqueue"
+	"tutti/transport"
 	"tutti/transport/memlink"
+	"tutti/transport/proxy"
 )
 
 // Config is the part of ncclConfig_t that has an effect.
@@ -21,7 +24,8 @@ type Config struct {
 	IsBlocking bool
 	// MinBlocks and MaxBlocks are 0 if unset.
 	MinBlocks, MaxBlocks int
-	Name                 string
+	// Network is empty if unset.
+	Name, Network string
 }
 
 // Comm is one rank of a communicator.
@@ -60,7 +64,15 @@ type Comm struct {
 
 // parts is what a working communicator is made of. After a failed creation, the later ones are nil.
 type parts struct {
-	mesh      *bootstrap.Mesh
+	mesh *bootstrap.Mesh
+	// node is the ranks that share memory with this one, and nodeRanks their numbers in order.
+	node      *bootstrap.Mesh
+	nodeRanks []int
+	// network and proxy are nil if those are all, and collNet unless the network can reduce.
+	network   transport.Network
+	collNet   transport.Switch
+	proxy     *proxy.Proxy
+	tuner     *tuner.Tuner // nil without one
 	links     *memlink.Links
 	multicast *memlink.Multicast // nil without it
 	turnstile *turnstile         // likewise

@@ -8,6 +8,7 @@ import (
 	"tutti/core/bootstrap"
 	"tutti/core/diag"
 	"tutti/core/health"
+	"tutti/core/plugin/tuner"
 	"tutti/device"
 	"tutti/enqueue"
 	"tutti/graph/choice"
@@ -19,20 +20,28 @@ import (
 // creation is the state of one rank's init.
 type creation struct {
 	*Comm
-	made    parts
-	members []member
-	terms   terms
-	// On GPUs: each rank's, and what is known of the machine.
+	made  parts
+	terms terms
+	// sharers counts the ranks that run at once on this one's GPU.
+	sharers int
+	// nodes lists each node's ranks. With sharesNoMemory, each rank is a node.
+	nodes          [][]int
+	sharesNoMemory bool
+	// On GPUs: that of each seat in the node, and what is known of the machine.
 	gpus        []topo.Device
 	survey      survey
 	description *topo.Machine
 	graphs      search.Graphs
-	// denied holds the pairs of ranks whose peer access has failed.
+	// denied holds the pairs of seats whose peer access has failed.
 	denied    map[[2]int]bool
 	hasWarned bool
 
-	machine  *choice.Machine
-	geometry fifo.Geometry
+	// inside is this rank's node, and machine the whole communicator.
+	inside, machine *choice.Machine
+	geometry        fifo.Geometry
+	// Across nodes:
+	cluster choice.Cluster
+	router  *router
 }
 
 // Create returns the job that connects the communicator. All ranks run it together.
@@ -46,13 +55,15 @@ func (c *Comm) create() error {
 	}{
 		{"rendezvous", s.meet},
 		{"terms", s.agree},
-		{"topology", s.surveyMachine},
+		{"topology", s.layOut},
 		{"links", s.link},
+		{"proxy", s.startProxy},
+		{"CollNet", s.joinSwitch},
 		{"multicast", s.shareMulticast},
 		{"turnstile", s.shareTurnstile},
 		{"kernels", s.prepareExecutor},
 		{"self-test", s.proveMulticast},
-		{"barrier", s.confirm},
+		{"tuner", s.openTuner},
 	}
 	start := time.Now()
 	var timings []string
@@ -79,47 +90,78 @@ func (c *Comm) label() string {
 	return fmt.Sprintf("%p", c)
 }
 
-func (s *creation) agree() (err error) {
-	if s.members, err = bootstrap.AllGather(s.ctx, s.made.mesh, s.introduce()); err != nil {
+// layOut works out the nodes, and what lies within and between them.
+func (s *creation) layOut() error {
+	s.formNodes()
+	if err := s.openNetwork(); err != nil {
 		return err
 	}
-	s.terms, err = reconcile(s.members)
-	return err
+	return s.surveyMachine()
 }
 
 func (s *creation) prepareExecutor() (err error) {
-	wiring := device.Wiring{Rank: s.rank, Geometry: s.geometry, Links: s.made.links.To, Crowd: &s.crowd, OrderReplays: s.settings.GraphMixing}
+	wiring := device.Wiring{
+		Rank: s.seat(), JobRanks: s.ranks, Geometry: s.geometry, Links: s.made.links.To, Crowd: &s.crowd, OrderReplays: s.settings.GraphMixing,
+	}
+	watched := health.Options{Mesh: s.made.mesh, Node: s.made.nodeRanks, Turnstile: s.made.turnstile.record(), Holds: s.terms.IsGPU}
 	if m := s.made.multicast; m != nil {
 		wiring.OwnView, wiring.AllView = m.OwnView, m.AllView
 	}
 	if t := s.made.turnstile; t != nil {
 		wiring.Turnstile = t.onDevice.Address
 	}
+	if p := s.made.proxy; p != nil {
+		wiring.Proxy, watched.Links = p, p
+	}
 	if s.made.executor, err = s.device.NewExecutor(wiring); err == nil {
-		s.made.monitor = health.Start(s.made.mesh, s.made.executor.Status(), s.made.turnstile.record(), s.device.Info().IsGPU())
+		watched.Record = s.made.executor.Status()
+		s.made.monitor = health.Start(watched)
 	}
 	return err
 }
 
-func (s *creation) newQueue(chooser *choice.Chooser) *enqueue.Queue {
-	return enqueue.NewQueue(enqueue.Options{
+func (s *creation) queueOptions(chooser *choice.Chooser) enqueue.Options {
+	return enqueue.Options{
 		Name: s.id.Name(), Rank: s.rank, Ranks: s.ranks, IsBlocking: s.config.IsBlocking, CheckPointers: s.settings.CheckPointers,
 		Device: s.device, Executor: s.made.executor, Chooser: chooser, Health: s.made.monitor,
-	})
+	}
 }
 
-// confirm makes init succeed on all ranks or on none.
-func (s *creation) confirm() error {
-	_, err := bootstrap.AllGather(s.ctx, s.made.mesh, struct{}{})
+// openTuner comes last, and its poll makes init succeed on all ranks or on none. Ranks must choose
+// alike, so a tuner serves only if all have one.
+func (s *creation) openTuner() error {
+	var err error
+	if s.ranks > 1 {
+		if s.made.tuner, err = tuner.Open(s.settings.Plugins, digest(s.id.Name()), s.ranks, len(s.nodes)); err != nil {
+			s.log.Alert("%v", err)
+		}
+	}
+	answers, err := poll(s, s.made.tuner != nil)
+	if len(answers) > 1 && s.made.tuner != nil {
+		s.made.tuner.Close()
+		s.made.tuner = nil
+		s.log.Alert("the tuner plugin is not used, since rank %d and rank %d do not both have it", answers[0].Rank, answers[1].Rank)
+	}
 	return err
 }
 
 func (s *creation) open() {
-	s.made.queue = s.newQueue(choice.New(s.machine, s.geometry, s.terms.Limits))
+	// The communicator keeps these parts, and none of the rest.
+	p := new(s.made)
+	options := s.queueOptions(choice.New(s.machine, s.geometry, s.terms.Limits))
+	if p.tuner != nil {
+		options.Chooser.Tuner = p.tuner.Tune
+	}
+	if p.proxy != nil {
+		options.Seats = enqueue.Seats{Node: p.nodeRanks, Remote: func(use fifo.Use) (int, error) { return p.proxy.Seat(use, p.executor) }}
+		senders.Store(p, nil)
+		s.log.Info(diag.Init, "%d nodes on %d rails via NET/%s", len(s.nodes), s.cluster.Rails, p.network.Name())
+	}
+	p.queue = enqueue.NewQueue(options)
 	s.reportGraphs()
 	s.log.Info(diag.Init, "%d lanes by the %s profile; %s", s.geometry.Lanes, s.machine.Profile.Name, s.describeLinks())
-	neighbours.set(s.Comm, s.terms.sharers[s.rank])
-	s.parts.Store(&s.made)
+	neighbours.set(s.Comm, s.sharers)
+	s.parts.Store(p)
 }
 
 func (s *creation) giveUp(err error) {

@@ -39,9 +39,11 @@ func (c *Comm) drain(refusal error) error {
 	return p.complete(c.ctx)
 }
 
-// complete waits until the executor is idle, or returns why it may never be.
+// complete waits until the executor is idle and its messages have left, or returns why it may never be.
 func (p *parts) complete(ctx context.Context) error {
-	waitUntil(func() bool { return p.executor.IsIdle() || p.monitor.HasFailed() || ctx.Err() != nil })
+	waitUntil(func() bool {
+		return p.executor.IsIdle() && (p.proxy == nil || p.proxy.IsDrained()) || p.monitor.HasFailed() || ctx.Err() != nil
+	})
 	return cmp.Or(p.monitor.Err(), context.Cause(ctx))
 }
 
@@ -103,6 +105,10 @@ func (c *Comm) dismantle(cause error, deed string, done chan struct{}) {
 	}
 	p.monitor.Stop(cause)
 	p.mesh.Leave(bootstrap.Departure{Cause: health.Blame(p.mesh, deed)})
+	if p.proxy != nil {
+		senders.Delete(p)
+		p.proxy.Stop()
+	}
 	p.mesh.Close()
 	neighbours.set(c, 0)
 	p.queue.Close(cause)
@@ -130,5 +136,17 @@ func (p *parts) free() {
 	}
 	if p.links != nil {
 		p.links.Close()
+	}
+	if p.proxy != nil {
+		p.proxy.Close()
+	}
+	if p.collNet != nil {
+		p.collNet.Close()
+	}
+	if p.network != nil {
+		p.network.Close()
+	}
+	if p.tuner != nil {
+		p.tuner.Close()
 	}
 }

@@ -8,52 +8,80 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tutti/core/diag"
-	"tutti/core/fault"
 	"tutti/device"
 	"tutti/graph/topo"
 	"tutti/transport/memlink"
 )
 
-// link connects the ranks. Where peer access fails its test, all ranks model the machine without it,
-// and try again.
+// link connects the ranks of each node. Where peer access fails its test, the node's ranks model it
+// without that, and all ranks try again, since the geometry may change.
 func (s *creation) link() error {
 	s.denied = map[[2]int]bool{}
 	for {
 		if err := s.model(); err != nil {
 			return err
 		}
-		routes, err := s.routes()
+		s.geometry = s.machine.Geometry(s.terms.Limits, s.terms.LanesThatFit)
+		mine, err := s.linkNode()
 		if err != nil {
 			return err
 		}
-		s.geometry = s.machine.Geometry(s.terms.Limits, s.terms.lanesThatFit)
-		var failures []memlink.Failure
-		s.nearDevice(func() {
-			s.made.links, failures, err = memlink.Connect(s.ctx, memlink.Options{Mesh: s.made.mesh, Device: s.device, Geometry: s.geometry, Routes: routes})
-		})
-		if err != nil || len(failures) == 0 {
-			return err
+		outcomes := []voice[outcome]{{Value: mine}}
+		if s.spansNodes() {
+			if outcomes, err = poll(s, mine); err != nil {
+				return err
+			}
 		}
-		s.ruleOut(failures, routes)
+		worst := slices.MaxFunc(outcomes, func(a, b voice[outcome]) int { return int(a.Value - b.Value) }).Value
+		if worst == linked {
+			return nil
+		}
+		if s.made.links != nil {
+			s.made.links.Close()
+			s.made.links = nil
+		}
+		if s.sharesNoMemory = worst == needsHostMemory; s.sharesNoMemory {
+			if err := s.layOut(); err != nil {
+				return err
+			}
+		}
 	}
 }
 
-func (s *creation) routes() ([][]memlink.Route, error) {
-	routes := make([][]memlink.Route, s.ranks)
+// outcome is how a node's attempt to link its ranks has ended.
+type outcome int
+
+const (
+	linked outcome = iota
+	hasFailedTest
+	// needsHostMemory means that NCCL_SHM_DISABLE leaves some pair only the network.
+	needsHostMemory
+)
+
+func (s *creation) linkNode() (_ outcome, err error) {
+	routes := make([][]memlink.Route, s.made.node.Ranks())
 	for from := range routes {
-		for to := range s.ranks {
+		for to := range routes {
 			route := s.route(from, to)
-			if route.Place == device.OnHost && from != to && s.terms.disableSHM {
-				return nil, fault.InvalidUsage.Errorf("ranks %d and %d have no peer access, and NCCL_SHM_DISABLE forbids host memory", from, to)
+			if route.Place == device.OnHost && from != to && s.terms.DisableSHM {
+				return needsHostMemory, nil
 			}
 			routes[from] = append(routes[from], route)
 		}
 	}
-	return routes, nil
+	var failures []memlink.Failure
+	s.nearDevice(func() {
+		s.made.links, failures, err = memlink.Connect(s.ctx, memlink.Options{Mesh: s.made.node, Device: s.device, Geometry: s.geometry, Routes: routes})
+	})
+	if len(failures) == 0 {
+		return linked, err
+	}
+	s.ruleOut(failures, routes)
+	return hasFailedTest, err
 }
 
 func (s *creation) route(from, to int) memlink.Route {
-	if system := s.machine.System; system != nil {
+	if system := s.inside.System; system != nil {
 		switch peer := system.Peer(from, to); {
 		case peer.Direct:
 			return memlink.Route{Place: device.OnDevice, Home: to, Pulls: peer.Read && system.Peer(to, from).Read}
@@ -66,33 +94,34 @@ func (s *creation) route(from, to int) memlink.Route {
 
 // ruleOut denies the direct pairs that failed. If there were none, it was the relays.
 func (s *creation) ruleOut(failures []memlink.Failure, routes [][]memlink.Route) {
-	before := len(s.denied)
+	before, ranks := len(s.denied), s.made.nodeRanks
 	for _, f := range failures {
 		if routes[f.Rank][f.Peer].Home == f.Peer {
 			s.denied[[2]int{f.Rank, f.Peer}] = true
 		}
 	}
-	s.terms.disableNVB = s.terms.disableNVB || len(s.denied) == before
+	s.terms.DisableNVB = s.terms.DisableNVB || len(s.denied) == before
 	// Many machines have no peer access. One that offers it and loses the data is worth a warning.
-	if i := slices.IndexFunc(failures, func(f memlink.Failure) bool { return f.IsSilent }); i >= 0 && s.rank == 0 && !s.hasWarned {
+	if i := slices.IndexFunc(failures, func(f memlink.Failure) bool { return f.IsSilent }); i >= 0 && s.seat() == 0 && !s.hasWarned {
 		s.hasWarned = true
-		s.log.Alert("peer access between rank %d and rank %d loses data, so they take another way; check ACS and the IOMMU", failures[i].Rank, failures[i].Peer)
+		s.log.Alert("peer access between rank %d and rank %d loses data, so they take another way; check ACS and the IOMMU",
+			ranks[failures[i].Rank], ranks[failures[i].Peer])
 	}
 	for _, f := range failures {
-		if f.Rank == s.rank {
-			s.log.Info(diag.Init, "no peer access between rank %d and rank %d: %s", f.Rank, f.Peer, f.Cause)
+		if f.Rank == s.seat() {
+			s.log.Info(diag.Init, "no peer access between rank %d and rank %d: %s", ranks[f.Rank], ranks[f.Peer], f.Cause)
 		}
 	}
 }
 
 func (s *creation) describeLinks() string {
 	var direct, relayed, staged []int
-	for peer := range s.ranks {
-		switch route := s.route(s.rank, peer); {
+	for seat, peer := range s.made.nodeRanks {
+		switch route := s.route(s.seat(), seat); {
 		case peer == s.rank:
 		case route.Place == device.OnHost:
 			staged = append(staged, peer)
-		case route.Home == peer:
+		case route.Home == seat:
 			direct = append(direct, peer)
 		default:
 			relayed = append(relayed, peer)
@@ -107,15 +136,15 @@ func (s *creation) nearDevice(work func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var before, near unix.CPUSet
-	if s.machine.System != nil && unix.SchedGetaffinity(0, &before) == nil {
-		for _, cpu := range s.machine.System.Affinity(s.rank) {
+	if s.inside.System != nil && unix.SchedGetaffinity(0, &before) == nil {
+		for _, cpu := range s.inside.System.Affinity(s.seat()) {
 			if before.IsSet(cpu) || s.settings.Topology.IgnoreAffinity {
 				near.Set(cpu)
 			}
 		}
 	}
 	if near.Count() > 0 && unix.SchedSetaffinity(0, &near) == nil {
-		s.log.Info(diag.Graph, "rank %d allocates on %d processors of NUMA node %d", s.rank, near.Count(), s.machine.System.NUMA(s.rank))
+		s.log.Info(diag.Graph, "rank %d allocates on %d processors of NUMA node %d", s.rank, near.Count(), s.inside.System.NUMA(s.seat()))
 		defer func() { _ = unix.SchedSetaffinity(0, &before) }()
 	}
 	work()

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"slices"
 
-	"tutti/core/bootstrap"
 	"tutti/core/coll"
 	"tutti/core/config"
 	"tutti/core/diag"
@@ -21,14 +20,23 @@ import (
 
 // shareMulticast gives the ranks multicast memory, if the machine and the settings allow it.
 func (s *creation) shareMulticast() error {
-	isWanted := slices.ContainsFunc(s.terms.Algorithms[:], func(allowed config.Set) bool { return allowed.Has(int(choice.NVLS)) })
-	if !isWanted || !s.terms.canMulticast || s.geometry.SlotBytes[fifo.Summed] == 0 {
+	isWanted := slices.ContainsFunc(s.terms.Limits.Algorithms[:], func(allowed config.Set) bool {
+		return allowed.Has(int(choice.NVLS)) || s.spansNodes() && allowed.Has(int(choice.NVLSTree))
+	})
+	if !isWanted || !s.terms.CanMulticast || s.geometry.SlotBytes[fifo.Summed] == 0 {
 		return nil
 	}
 	var refusal string
 	var err error
-	s.made.multicast, refusal, err = memlink.ShareMulticast(s.ctx, s.made.mesh, s.device.(device.Multicaster), s.geometry.MulticastOffset(fifo.Classes, s.ranks))
-	s.noMulticast(refusal)
+	s.made.multicast, refusal, err = memlink.ShareMulticast(s.ctx, s.made.node, s.device.(device.Multicaster), s.geometry.MulticastOffset(fifo.Classes, s.made.node.Ranks()))
+	if err != nil {
+		return err
+	}
+	trouble, err := firstTrouble(s, refusal)
+	if s.noMulticast(trouble.Value); trouble.Value != "" && s.made.multicast != nil {
+		s.made.multicast.Close()
+		s.made.multicast = nil
+	}
 	return err
 }
 
@@ -48,8 +56,8 @@ func (s *creation) proveMulticast() error {
 	if err != nil {
 		return err
 	}
-	verdicts, err := bootstrap.AllGather(s.ctx, s.made.mesh, isRight)
-	if s.machine.CanMulticast = !slices.Contains(verdicts, false); s.machine.CanMulticast {
+	verdicts, err := poll(s, isRight)
+	if s.machine.CanMulticast = isRight && len(verdicts) == 1; s.machine.CanMulticast {
 		s.log.Info(diag.Init, "NVLS has passed its test")
 	} else {
 		s.noMulticast("a test sum was wrong")
@@ -60,11 +68,12 @@ func (s *creation) proveMulticast() error {
 // testMulticast sums bfloat16 values whose result also shows that the switch rounds only once.
 func (s *creation) testMulticast() (isRight bool, err error) {
 	const one, twoHundredFiftySix = 0x3f80, 0x4380
-	count := 256 * s.ranks
+	ranks := s.made.node.Ranks()
+	count := 256 * ranks
 	var mine, want []byte
 	for i := range count {
 		// Above 256 only even numbers exist. Two ranks hold 1, one holds 256, and the rest 0.
-		value := [coll.MaxRanks]uint16{twoHundredFiftySix, one, one}[(i+s.rank)%s.ranks]
+		value := [coll.MaxRanks]uint16{twoHundredFiftySix, one, one}[(i+s.seat())%ranks]
 		mine, want = binary.LittleEndian.AppendUint16(mine, value), binary.LittleEndian.AppendUint16(want, twoHundredFiftySix+1)
 	}
 	buffer, err := s.device.Allocate(uint64(len(mine)))
@@ -80,9 +89,11 @@ func (s *creation) testMulticast() (isRight bool, err error) {
 		buffer.Unmap()
 	}()
 
-	forced, limits := *s.machine, choice.Limits{}
+	forced, limits := *s.inside, choice.Limits{}
 	forced.CanMulticast, limits.Algorithms[coll.AllReduce] = true, 1<<choice.NVLS
-	queue := s.newQueue(choice.New(&forced, s.geometry, limits))
+	options := s.queueOptions(choice.New(&forced, s.geometry, limits))
+	options.Rank, options.Ranks = s.seat(), ranks
+	queue := enqueue.NewQueue(options)
 	if err = cmp.Or(err, s.device.Write(buffer.Address, mine)); err == nil {
 		err = queue.Run(&enqueue.Call{
 			Kind: coll.AllReduce, Send: buffer.Address, Recv: buffer.Address, Count: uint64(count), Type: int32(coll.Bfloat16), Stream: stream,

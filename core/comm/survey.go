@@ -14,13 +14,15 @@ import (
 	"tutti/core/bootstrap"
 	"tutti/core/diag"
 	"tutti/core/fault"
+	"tutti/device"
 	"tutti/device/detect"
 	"tutti/graph/choice"
 	"tutti/graph/search"
 	"tutti/graph/topo"
+	"tutti/transport"
 )
 
-// survey is what rank 0 finds out about the machine. All ranks work from it, so they agree.
+// survey is what a node's first rank finds out about its machine. The node's ranks all work from it, so they agree.
 type survey struct {
 	// Topology is NCCL's topology XML, and Graphs the text of NCCL_GRAPH_FILE if there is one.
 	Topology, Graphs []byte
@@ -42,19 +44,16 @@ func (s *creation) surveyMachine() error {
 			s.log.Alert("%s=%q is ignored: %v", name, level, err)
 		}
 	}
-	for _, m := range s.members {
-		id, err := topo.ParseBusID(m.Device.BusID)
-		if err != nil {
-			return fault.Driver.Errorf("the bus id of %s: %v", m.Device.Name, err)
-		}
-		s.gpus = append(s.gpus, topo.Device{BusID: id, UUID: m.Device.UUID, SM: m.Device.Capability, Ordinal: m.Device.Ordinal})
+	ports, err := s.gatherDevices()
+	if err != nil {
+		return err
 	}
-	if s.rank == 0 {
-		if err := cmp.Or(s.describeMachine(), s.readGraphFile()); err != nil {
+	if s.seat() == 0 {
+		if err := cmp.Or(s.describeMachine(ports), s.readGraphFile()); err != nil {
 			s.survey = survey{Failure: &fault.Error{Code: fault.InvalidUsage, Message: err.Error()}}
 		}
 	}
-	surveys, err := bootstrap.AllGather(s.ctx, s.made.mesh, s.survey)
+	surveys, err := bootstrap.AllGather(s.ctx, s.made.node, s.survey)
 	if err != nil {
 		return err
 	}
@@ -68,10 +67,33 @@ func (s *creation) surveyMachine() error {
 	return err
 }
 
-func (s *creation) describeMachine() error {
+// gatherDevices finds the node's GPUs, and returns the network ports that any of its ranks has.
+func (s *creation) gatherDevices() (ports []detect.Port, err error) {
+	type devices struct {
+		GPU   device.Info
+		Ports []transport.Port
+	}
+	all, err := bootstrap.AllGather(s.ctx, s.made.node, devices{s.device.Info(), s.ports()})
+	s.gpus, s.survey = nil, survey{}
+	for _, d := range all {
+		id, err := topo.ParseBusID(d.GPU.BusID)
+		if err != nil {
+			return nil, fault.Driver.Errorf("the bus id of %s: %v", d.GPU.Name, err)
+		}
+		s.gpus = append(s.gpus, topo.Device{BusID: id, UUID: d.GPU.UUID, SM: d.GPU.Capability, Ordinal: d.GPU.Ordinal})
+		for _, port := range d.Ports {
+			if !slices.ContainsFunc(ports, func(p detect.Port) bool { return p.Name == port.Name && p.Port == port.Port }) {
+				ports = append(ports, detect.Port{Net: port.Net, Path: port.PCIPath})
+			}
+		}
+	}
+	return ports, err
+}
+
+func (s *creation) describeMachine(ports []detect.Port) error {
 	settings := s.settings.Topology
 	known, _ := detectors.LoadOrStore(settings.Sysfs, detect.New(settings.Sysfs))
-	options := detect.Options{File: settings.File, Thorough: slices.ContainsFunc(s.members, func(m member) bool { return m.WantsDump })}
+	options := detect.Options{File: settings.File, Thorough: s.terms.WantsDump, Ports: ports}
 	description, err := known.(*detect.Detector).Describe(s.gpus, options)
 	if errors.Is(err, fs.ErrNotExist) {
 		// Images set the variable for machines that have the file, and NCCL runs on those that do not.
@@ -112,31 +134,40 @@ func (s *creation) dump(setting, path string, text []byte) {
 	}
 }
 
-// model works out the paths, rings and trees, given the peer access that has been ruled out so far.
-func (s *creation) model() (err error) {
+// model describes the communicator to the cost model.
+func (s *creation) model() error {
+	err := s.modelNode()
+	if s.machine = s.inside; err == nil && s.spansNodes() {
+		return s.modelCluster()
+	}
+	return err
+}
+
+// modelNode works out the paths, rings and trees, given the peer access that has been ruled out so far.
+func (s *creation) modelNode() (err error) {
 	if s.description == nil {
-		s.machine = choice.OnHost(s.ranks)
+		s.inside = choice.OnHost(s.made.node.Ranks())
 		return nil
 	}
 	system, err := s.narrowestSystem()
 	if err != nil {
 		return err
 	}
-	options := search.Options{MaxChannels: s.terms.MaxLanes}
-	if s.survey.GraphFile == "" {
+	options := search.Options{MaxChannels: s.terms.Limits.MaxLanes}
+	if s.survey.GraphFile == "" || s.spansNodes() {
 		s.graphs = search.Both(system, options)
 	} else if s.graphs, err = search.Read(bytes.NewReader(s.survey.Graphs), system, options); err != nil {
 		return fault.InvalidUsage.Errorf("NCCL_GRAPH_FILE: %s: %v", s.survey.GraphFile, err)
 	}
-	s.machine = choice.OnGPUs(system, s.graphs, s.terms.takeTurns)
+	s.inside = choice.OnGPUs(system, s.graphs, s.terms.TakesTurns)
 	return nil
 }
 
 // narrowestSystem applies, of the ranks' values of NCCL_P2P_LEVEL, the one that allows least.
 func (s *creation) narrowestSystem() (narrowest *topo.System, err error) {
 	options := topo.Options{
-		NVBDisable: s.terms.disableNVB,
-		PeerDenied: func(a, b int) bool { return s.terms.disableP2P || s.denied[[2]int{a, b}] },
+		NVBDisable: s.terms.DisableNVB, PXN: !s.settings.Network.DisablePXN,
+		PeerDenied: func(a, b int) bool { return s.terms.DisableP2P || s.denied[[2]int{a, b}] },
 	}
 	options.GDRLevel, _ = topo.ParseLevel(s.settings.Topology.GDRLevel)
 	fewest := 0
@@ -147,8 +178,8 @@ func (s *creation) narrowestSystem() (narrowest *topo.System, err error) {
 			return nil, err
 		}
 		direct := 0
-		for pair := range s.ranks * s.ranks {
-			if system.Peer(pair/s.ranks, pair%s.ranks).Direct {
+		for pair := range len(s.gpus) * len(s.gpus) {
+			if system.Peer(pair/len(s.gpus), pair%len(s.gpus)).Direct {
 				direct++
 			}
 		}
@@ -170,7 +201,7 @@ func (s *creation) reportGraphs() {
 		}
 	}
 	var text bytes.Buffer
-	if path := s.settings.Topology.GraphDumpFile; path != "" && s.graphs.Write(&text, s.machine.System) == nil {
+	if path := s.settings.Topology.GraphDumpFile; path != "" && s.graphs.Write(&text, s.inside.System) == nil {
 		s.dump("NCCL_GRAPH_DUMP_FILE", path, text.Bytes())
 	}
 }

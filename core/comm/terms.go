@@ -3,82 +3,106 @@ package comm
 import (
 	"cmp"
 	"crypto/rand"
+	"fmt"
+	"hash/fnv"
 	"slices"
 	"sync"
 
+	"tutti/core/bootstrap"
 	"tutti/core/coll"
 	"tutti/core/config"
 	"tutti/core/fault"
-	"tutti/device"
+	"tutti/core/status"
 	"tutti/graph/choice"
 )
 
-// member is what a rank tells the others at init.
-type member struct {
-	Device device.Info
-	// Process is the same for the ranks of one process, across pid namespaces.
-	Process string
-	// Sharers is the most ranks that run at once on the GPU in any of the process's communicators.
-	Sharers                                         int
-	StreamQueues                                    int
-	Limits                                          choice.Limits
-	DisableP2P, DisableSHM, DisableNVB, DisableNVLS bool
-	P2PLevel                                        string
-	WantsDump                                       bool
-}
+// tenant holds digests of a rank's GPU and process. Ranks that call themselves different machines may
+// still share those.
+type tenant [2]uint64
 
 var thisProcess = sync.OnceValue(rand.Text)
 
-func (c *Comm) introduce() member {
-	s := c.settings
-	return member{
-		Device: c.device.Info(), Process: thisProcess(), Sharers: neighbours.most(c.device), StreamQueues: s.StreamQueues,
-		Limits: choice.Limits{
-			Algorithms: s.Algorithms, Protocols: s.Protocols, Invariant: s.Invariant,
-			MinLanes: cmp.Or(s.MinBlocks, c.config.MinBlocks), MaxLanes: cmp.Or(s.MaxBlocks, c.config.MaxBlocks),
-		},
-		DisableP2P: s.DisableP2P, DisableSHM: s.DisableSHM, DisableNVB: s.DisableNVB, DisableNVLS: !s.NVLS,
-		P2PLevel: s.Topology.P2PLevel, WantsDump: s.Topology.DumpFile != "",
-	}
+func digest(text string) uint64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(text))
+	return hash.Sum64()
 }
 
-// terms is what all ranks work by: where their settings differ, the most restrictive.
+// share is what a rank's GPU allows it, given the other ranks on it.
+type share struct {
+	// LanesThatFit keeps the blocks of all ranks that run at once resident together.
+	LanesThatFit int
+	// TakesTurns is set if the GPU is switched between processes.
+	TakesTurns bool
+	// SharesProcess is set if the process has several ranks.
+	SharesProcess bool
+	Refusal       string
+}
+
+// wishes is what a rank tells the others at init.
+type wishes struct {
+	share
+	IsGPU                                            bool
+	DeviceName, P2PLevel                             string
+	Limits                                           choice.Limits
+	DisableP2P, DisableSHM, DisableNVB, CanMulticast bool
+	WantsDump, KeepsToRails                          bool
+}
+
+// terms is what all ranks work by: where their wishes differ, the most restrictive.
 type terms struct {
-	choice.Limits
-	disableP2P, disableSHM, disableNVB, canMulticast bool
+	wishes
 	// p2pLevels holds each value of NCCL_P2P_LEVEL once.
 	p2pLevels []string
-	// sharers counts, for each rank, the ranks that run at once on its GPU.
-	sharers []int
-	// lanesThatFit keeps all of those ranks' blocks resident together.
-	lanesThatFit int
-	// takeTurns is set if some GPU is switched between processes.
-	takeTurns bool
-	// shareProcesses is set if some process has several ranks.
-	shareProcesses bool
 }
 
-func reconcile(members []member) (terms, error) {
-	t := terms{Limits: members[0].Limits, canMulticast: true}
-	for rank, m := range members {
-		if m.Device.IsGPU() != members[0].Device.IsGPU() {
-			return t, fault.InvalidUsage.Errorf("rank 0 is on %s but rank %d on %s: see TUTTI_DEVICE", members[0].Device.Name, rank, m.Device.Name)
-		}
-		t.disableP2P, t.disableSHM = t.disableP2P || m.DisableP2P, t.disableSHM || m.DisableSHM
-		t.disableNVB, t.canMulticast = t.disableNVB || m.DisableNVB, t.canMulticast && m.Device.CanMulticast && !m.DisableNVLS
-		if !slices.Contains(t.p2pLevels, m.P2PLevel) {
-			t.p2pLevels = append(t.p2pLevels, m.P2PLevel)
-		}
-		t.shareProcesses = t.shareProcesses || slices.ContainsFunc(members[:rank], func(other member) bool { return other.Process == m.Process })
-		t.Invariant = t.Invariant || m.Limits.Invariant
-		t.MinLanes = min(t.MinLanes, m.Limits.MinLanes)
-		t.MaxLanes = config.TighterLimit(t.MaxLanes, m.Limits.MaxLanes)
-		if err := cmp.Or(narrow(&t.Algorithms, m.Limits.Algorithms, "NCCL_ALGO", rank),
-			narrow(&t.Protocols, m.Limits.Protocols, "NCCL_PROTO", rank), t.budget(members, rank)); err != nil {
-			return t, err
+func (s *creation) agree() error {
+	info, settings := s.device.Info(), s.settings
+	tenants, err := bootstrap.AllGather(s.ctx, s.made.mesh, tenant{digest(info.UUID), digest(thisProcess())})
+	if err != nil {
+		return err
+	}
+	all, err := poll(s, wishes{
+		share: s.budget(tenants), IsGPU: info.IsGPU(), DeviceName: info.Name, P2PLevel: settings.Topology.P2PLevel,
+		Limits: choice.Limits{
+			Algorithms: settings.Algorithms, Protocols: settings.Protocols, Invariant: settings.Invariant,
+			MinLanes: cmp.Or(settings.MinBlocks, s.config.MinBlocks), MaxLanes: cmp.Or(settings.MaxBlocks, s.config.MaxBlocks),
+		},
+		DisableP2P: settings.DisableP2P, DisableSHM: settings.DisableSHM, DisableNVB: settings.DisableNVB,
+		CanMulticast: info.CanMulticast && settings.NVLS, WantsDump: settings.Topology.DumpFile != "", KeepsToRails: settings.Network.CrossNIC == 0,
+	})
+	if err != nil {
+		return err
+	}
+	s.terms.wishes = all[0].Value
+	for _, v := range all {
+		if err := s.terms.admit(v.Rank, v.Value); err != nil {
+			return err
 		}
 	}
-	return t, nil
+	if s.terms.Limits.Invariant && s.ranks > choice.MaxInvariantRanks {
+		return fault.InvalidUsage.Errorf("TUTTI_INVARIANT=1 serves up to %d ranks, and there are %d", choice.MaxInvariantRanks, s.ranks)
+	}
+	return nil
+}
+
+func (t *terms) admit(rank int, w wishes) error {
+	if w.IsGPU != t.IsGPU {
+		return fault.InvalidUsage.Errorf("rank 0 is on %s but rank %d on %s: see TUTTI_DEVICE", t.DeviceName, rank, w.DeviceName)
+	}
+	if w.Refusal != "" {
+		return fault.InvalidUsage.Errorf("rank %d: %s", rank, w.Refusal)
+	}
+	t.DisableP2P, t.DisableSHM, t.DisableNVB = t.DisableP2P || w.DisableP2P, t.DisableSHM || w.DisableSHM, t.DisableNVB || w.DisableNVB
+	t.CanMulticast, t.WantsDump, t.KeepsToRails = t.CanMulticast && w.CanMulticast, t.WantsDump || w.WantsDump, t.KeepsToRails || w.KeepsToRails
+	t.TakesTurns, t.SharesProcess, t.LanesThatFit = t.TakesTurns || w.TakesTurns, t.SharesProcess || w.SharesProcess, min(t.LanesThatFit, w.LanesThatFit)
+	if !slices.Contains(t.p2pLevels, w.P2PLevel) {
+		t.p2pLevels = append(t.p2pLevels, w.P2PLevel)
+	}
+	limits := &t.Limits
+	limits.Invariant = limits.Invariant || w.Limits.Invariant
+	limits.MinLanes, limits.MaxLanes = min(limits.MinLanes, w.Limits.MinLanes), config.TighterLimit(limits.MaxLanes, w.Limits.MaxLanes)
+	return cmp.Or(narrow(&limits.Algorithms, w.Limits.Algorithms, "NCCL_ALGO", rank), narrow(&limits.Protocols, w.Limits.Protocols, "NCCL_PROTO", rank))
 }
 
 func narrow(common *config.Selection, theirs config.Selection, setting string, rank int) error {
@@ -90,30 +114,29 @@ func narrow(common *config.Selection, theirs config.Selection, setting string, r
 	return nil
 }
 
-// budget shares a rank's GPU among the ranks that run on it at once.
-func (t *terms) budget(members []member, rank int) error {
-	me := members[rank]
-	sharers, threads := 0, 0
-	for _, other := range members {
+// budget shares this rank's GPU among the ranks that run on it at once.
+func (s *creation) budget(tenants []tenant) (mine share) {
+	const gpu, process = 0, 1
+	info, me, threads := s.device.Info(), tenants[s.rank], 0
+	for rank, other := range tenants {
+		mine.SharesProcess = mine.SharesProcess || rank != s.rank && other[process] == me[process]
 		switch {
-		case !me.Device.IsGPU() || other.Device.UUID != me.Device.UUID:
-		case other.Process == me.Process:
-			sharers, threads = sharers+1, threads+1
-		case me.Device.IsConcurrent:
-			sharers++
+		case !info.IsGPU() || other[gpu] != me[gpu]:
+		case other[process] == me[process]:
+			s.sharers, threads = s.sharers+1, threads+1
+		case info.IsConcurrent:
+			s.sharers++
 		default:
-			t.takeTurns = true
+			mine.TakesTurns = true
 		}
 	}
 	// Two streams in one queue could put a rank's kernel behind a kernel that waits for it.
-	if threads > me.StreamQueues {
-		return fault.InvalidUsage.Errorf("the process of rank %d has %d ranks on one GPU, but only %d independent streams: set CUDA_DEVICE_MAX_CONNECTIONS=32",
-			rank, threads, me.StreamQueues)
+	if queues := s.settings.StreamQueues; threads > queues {
+		mine.Refusal = fmt.Sprintf("its process has %d ranks on one GPU, but only %d independent streams: set CUDA_DEVICE_MAX_CONNECTIONS=32", threads, queues)
+	} else if s.sharers > info.Lanes {
+		mine.Refusal = fmt.Sprintf("%d ranks share its GPU, which can run only %d at once", s.sharers, info.Lanes)
 	}
-	if sharers > me.Device.Lanes {
-		return fault.InvalidUsage.Errorf("%d ranks share the GPU of rank %d, which can run only %d at once", sharers, rank, me.Device.Lanes)
-	}
-	t.sharers = append(t.sharers, max(sharers, me.Sharers, 1))
-	t.lanesThatFit = config.TighterLimit(t.lanesThatFit, max(me.Device.Lanes/t.sharers[rank], 1))
-	return nil
+	s.sharers = max(s.sharers, neighbours.most(s.device), 1)
+	mine.LanesThatFit = min(max(info.Lanes/s.sharers, 1), status.MaxLanes)
+	return mine
 }

@@ -15,7 +15,7 @@ type turnstile struct{ onHost, onDevice device.Mapping }
 // shareTurnstile lets processes that take turns on a GPU wait in their streams. A thread that drives
 // several ranks could not: it may block on one rank's full stream before it has started the others.
 func (s *creation) shareTurnstile() (err error) {
-	if !s.terms.takeTurns || s.terms.shareProcesses {
+	if !s.terms.TakesTurns || s.terms.SharesProcess || s.spansNodes() {
 		return nil
 	}
 	const bytes = 64 << 10

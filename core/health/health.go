@@ -3,13 +3,12 @@
 package health
 
 import (
-	"fmt"
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"tutti/core/bootstrap"
-	"tutti/core/coll"
 	"tutti/core/fault"
 	"tutti/core/status"
 )
@@ -27,31 +26,48 @@ type failure struct {
 	at time.Time
 }
 
+// Options describes what a Monitor watches.
+type Options struct {
+	Mesh   *bootstrap.Mesh
+	Record *status.Record
+	// Node lists the ranks in the first seats, this one included.
+	Node []int
+	// Links is nil if there is only one node, and Turnstile unless the rank waits in its stream.
+	Links     Links
+	Turnstile *status.Turnstile
+	// Holds is set where calls are queued: a failed one then holds its stream until Stop.
+	Holds bool
+}
+
 // Monitor watches one rank of one communicator. The first failure sticks.
 type Monitor struct {
-	mesh   *bootstrap.Mesh
-	record *status.Record
-	// turnstile is nil unless the rank waits in its stream.
-	turnstile *status.Turnstile
-	// holds is set where calls are queued: a failed one then holds its stream until Stop.
-	holds   bool
+	Options
 	failure atomic.Pointer[failure]
 	isRead  atomic.Bool
+	gossip  gossip
 
 	stopOnce      sync.Once
 	stop, stopped chan struct{}
 
-	// The watching goroutine's own. departedAt is each peer's place in the count of departures.
-	departedAt [coll.MaxRanks]uint64
-	warnedAt   time.Time
+	// The watching goroutine's own. gone holds the seats whose peers are known to have left.
+	gone     map[int]*absence
+	warnedAt time.Time
 	// arrivals is this rank's count at the turnstile, which has not changed since arrivedAt.
 	arrivals  uint64
 	arrivedAt time.Time
 }
 
 // Start starts watching.
-func Start(mesh *bootstrap.Mesh, record *status.Record, turnstile *status.Turnstile, holds bool) *Monitor {
-	m := &Monitor{mesh: mesh, record: record, turnstile: turnstile, holds: holds, stop: make(chan struct{}), stopped: make(chan struct{})}
+func Start(options Options) *Monitor {
+	m := &Monitor{Options: options, gone: map[int]*absence{}, stop: make(chan struct{}), stopped: make(chan struct{})}
+	for _, rank := range m.Node {
+		if rank != m.Mesh.Rank() {
+			m.Mesh.Watch(rank)
+		}
+	}
+	if m.Links != nil {
+		m.Mesh.Handle(gossipTopic, m.gossip.hear)
+	}
 	go func() {
 		defer close(m.stopped)
 		if err := fault.Guard(m.watch); err != nil {
@@ -65,7 +81,7 @@ func Start(mesh *bootstrap.Mesh, record *status.Record, turnstile *status.Turnst
 func (m *Monitor) Stop(cause error) {
 	m.stopOnce.Do(func() {
 		m.failure.CompareAndSwap(nil, &failure{fault.Flatten(cause), time.Now()})
-		m.record.Order(status.Release)
+		m.Record.Order(status.Release)
 		m.openGate()
 		close(m.stop)
 		<-m.stopped
@@ -87,7 +103,7 @@ func (m *Monitor) Err() error {
 
 // Fail fails the communicator for a reason of this rank's own.
 func (m *Monitor) Fail(err error) {
-	m.fail(fault.Flatten(err), bootstrap.Departure{Cause: Passed(m.mesh, "failed", err)})
+	m.fail(fault.Flatten(err), bootstrap.Departure{Cause: Passed(m.Mesh, "failed", err)})
 }
 
 // Blame returns the error that other ranks get when this one has done something that ends their calls.
@@ -108,15 +124,15 @@ func (m *Monitor) fail(err *fault.Error, departure bootstrap.Departure) {
 	if !m.failure.CompareAndSwap(nil, &failure{err, time.Now()}) {
 		return
 	}
-	m.mesh.Patience().Log.Alert("rank %d has failed: %v", m.mesh.Rank(), err)
-	m.mesh.Leave(departure)
-	if !m.holds {
-		m.record.Order(status.Release)
+	m.Mesh.Patience().Log.Alert("rank %d has failed: %v", m.Mesh.Rank(), err)
+	m.Mesh.Leave(departure)
+	if !m.Holds {
+		m.Record.Order(status.Release)
 	}
 }
 
 func (m *Monitor) watch() error {
-	if m.mesh.Ranks() == 1 {
+	if m.Mesh.Ranks() == 1 {
 		return nil
 	}
 	ticker := time.NewTicker(checkInterval)
@@ -136,17 +152,17 @@ func (m *Monitor) watch() error {
 		} else if m.isRead.Load() {
 			return nil
 		} else if time.Since(f.at) > unreadLimit {
-			m.record.Order(status.Trap)
+			m.Record.Order(status.Trap)
 		}
 	}
 }
 
 // checkGate ends a long wait in the stream, which tells nothing. The kernel behind it waits on, and reports.
 func (m *Monitor) checkGate() {
-	if m.turnstile == nil {
+	if m.Turnstile == nil {
 		return
 	}
-	if arrivals := m.turnstile.Arrivals[m.mesh.Rank()].Load(); arrivals != m.arrivals {
+	if arrivals := m.Turnstile.Arrivals[m.Mesh.Rank()].Load(); arrivals != m.arrivals {
 		m.arrivals, m.arrivedAt = arrivals, time.Now()
 	} else if time.Since(m.arrivedAt) > gateLimit {
 		m.openGate()
@@ -154,80 +170,19 @@ func (m *Monitor) checkGate() {
 }
 
 func (m *Monitor) openGate() {
-	if m.turnstile != nil {
-		m.turnstile.Gates[m.mesh.Rank()].Store(1)
+	if m.Turnstile != nil {
+		m.Turnstile.Gates[m.Mesh.Rank()].Store(1)
 	}
 }
 
 func (m *Monitor) check() *bootstrap.Departure {
-	for peer := range m.mesh.Ranks() {
-		notes := &m.record.Mismatches[peer]
-		if d, differs := status.Compare(&notes.Mine, &notes.Theirs); differs {
-			return &bootstrap.Departure{Cause: describe(d, m.mesh.Rank(), peer), FailsAll: true}
-		}
-		if departure := m.mesh.DepartureOf(peer); departure != nil && departure.FailsAll {
+	if cause := m.findDisagreement(); cause != nil {
+		return &bootstrap.Departure{Cause: cause, FailsAll: true}
+	}
+	for _, rank := range m.Mesh.Departed() {
+		if departure := m.Mesh.DepartureOf(rank); departure.FailsAll {
 			return departure
-		} else if departure != nil && m.departedAt[peer] == 0 {
-			m.departedAt[peer] = m.record.Departures.Add(1)
 		}
 	}
-	return m.checkWaits()
-}
-
-func (m *Monitor) checkWaits() *bootstrap.Departure {
-	var late []int
-	var longest time.Duration
-	for peer := range m.mesh.Ranks() {
-		wait, isWaiting := m.record.TakeWait(peer)
-		if isWaiting && m.departedAt[peer] != 0 && wait.Departures >= m.departedAt[peer] {
-			return m.mesh.DepartureOf(peer)
-		}
-		if isWaiting {
-			late, longest = append(late, peer), max(longest, wait.For)
-		}
-	}
-	patience := m.mesh.Patience()
-	if patience.Timeout > 0 && longest >= patience.Timeout {
-		return &bootstrap.Departure{Cause: fault.Flatten(patience.Exceeded("a call", late))}
-	}
-	if longest >= bootstrap.WarnAfter && time.Since(m.warnedAt) > longest {
-		m.warnedAt = time.Now()
-		patience.Warn("a call", late)
-	}
-	return nil
-}
-
-func describe(d status.Disagreement, me, peer int) *fault.Error {
-	message := fmt.Sprintf("ranks disagree on the %s of collective call %d: rank %d called %s, but rank %d called %s",
-		differingField(d.Mine, d.Theirs), d.Number, me, spell(d.Mine), peer, spell(d.Theirs))
-	if d.Mine.Kind == coll.Send {
-		message = fmt.Sprintf("ranks disagree on the size of transfer %d between them: rank %d sends %d bytes, but rank %d receives %d",
-			d.Number, peer, d.Theirs.Count, me, d.Mine.Count)
-	}
-	return &fault.Error{Code: fault.InvalidUsage, Message: message}
-}
-
-func differingField(a, b status.Signature) string {
-	switch {
-	case a.Kind != b.Kind:
-		return "kind"
-	case a.Type != b.Type:
-		return "datatype"
-	case a.Count != b.Count:
-		return "count"
-	case a.Op != b.Op:
-		return "op"
-	}
-	return "root"
-}
-
-func spell(s status.Signature) string {
-	text := fmt.Sprintf("nccl%v(%d bytes", s.Kind, s.Count)
-	if s.Kind.Reduces() {
-		text = fmt.Sprintf("nccl%v(count %d, %v, %v", s.Kind, s.Count, s.Type, s.Op)
-	}
-	if s.Kind.Rooted() {
-		text += fmt.Sprint(", root ", s.Root)
-	}
-	return text + ")"
+	return cmp.Or(m.checkWaits(), m.checkLinks())
 }

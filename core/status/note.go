@@ -59,3 +59,37 @@ func Compare(mine, theirs *Note) (Disagreement, bool) {
 	theirNumber, b, theirsIsWhole := theirs.load()
 	return Disagreement{number, a, b}, isWhole && theirsIsWhole && number != 0 && number == theirNumber && a != b
 }
+
+// NoteDepth exceeds the number of calls by which a rank can lead a peer that waits for it.
+const NoteDepth = 32
+
+// Notes holds the latest notes of a series, by number.
+type Notes [NoteDepth]Note
+
+// At returns the place of a number's note.
+func (n *Notes) At(number uint32) *Note { return &n[number%NoteDepth] }
+
+// FirstDisagreement returns the oldest call that two series describe differently.
+func FirstDisagreement(mine, theirs *Notes) (first Disagreement, isFound bool) {
+	for i := range mine {
+		if d, differs := Compare(&mine[i], &theirs[i]); differs && (!isFound || d.Number < first.Number) {
+			first, isFound = d, true
+		}
+	}
+	return first, isFound
+}
+
+// Words is a note on its way to another node.
+type Words [2]uint64
+
+// Number is the note's.
+func (w Words) Number() uint32 { return uint32(w[1] >> 32) }
+
+// Words reads the note.
+func (n *Note) Words() Words { return Words{n.first.Load(), n.second.Load()} }
+
+// Put writes a note that has come from another node.
+func (n *Notes) Put(w Words) {
+	n.At(w.Number()).first.Store(w[0])
+	n.At(w.Number()).second.Store(w[1])
+}

@@ -27,17 +27,31 @@ const ReportInterval = 10 * time.Millisecond
 // Record lies in host memory that the GPU can reach.
 type Record struct {
 	command atomic.Uint64
-	// Departures counts the peers that have left or failed. The monitor writes it.
+	// Departures counts the seats whose peers have left or failed. The monitor writes it.
 	Departures atomic.Uint64
-	// waits holds, by peer, the latest Wait: departures in the high half, 2^20 ns in the low.
+	// waits holds the latest Wait for each seat modulo their number: 16 bits of departures, 16 of the
+	// seat, and the time in units of 2^20 ns.
 	waits [coll.MaxRanks]atomic.Uint64
-	// Mismatches holds, by peer, two notes of one call that differ. The executor writes them.
+	// Mismatches holds, by seat within the node, two notes of one call that differ. The executor writes them.
 	Mismatches [coll.MaxRanks]struct{ Mine, Theirs Note }
+	// Calls holds this rank's latest collectives, at least where there are several nodes.
+	Calls Notes
+	// Sent counts, by lane, the messages that the network has taken. The proxy writes it, and a batch ends
+	// only when it has caught up.
+	Sent [MaxLanes]atomic.Uint64
 }
+
+const (
+	// MaxLanes bounds the lanes of a communicator.
+	MaxLanes = 256
+	// ProxySeat is the Seat of a wait for Sent.
+	ProxySeat = 1<<16 - 1
+)
 
 // Wait is a report that a message or a credit has not come.
 type Wait struct {
-	For time.Duration
+	Seat int
+	For  time.Duration
 	// Departures was read before the last poll, so those peers had sent all they ever will.
 	Departures uint64
 }
@@ -54,13 +68,17 @@ func (r *Record) Order(command Command) {
 	}
 }
 
-// Report records a wait for a peer.
-func (r *Record) Report(peer int, wait Wait) {
-	r.waits[peer].Store(wait.Departures<<32 | uint64(uint32(wait.For>>20)))
+// Report records a wait.
+func (r *Record) Report(wait Wait) {
+	r.waits[wait.Seat%len(r.waits)].Store(wait.Departures<<48 | uint64(wait.Seat)<<32 | uint64(uint32(wait.For>>20)))
 }
 
-// TakeWait returns the wait for a peer that was reported since the last TakeWait, if any.
-func (r *Record) TakeWait(peer int) (Wait, bool) {
-	word := r.waits[peer].Swap(0)
-	return Wait{time.Duration(uint32(word)) << 20, word >> 32}, word != 0
+// TakeWaits yields the waits that were reported since it was last called.
+func (r *Record) TakeWaits(yield func(Wait) bool) {
+	for i := range r.waits {
+		word := r.waits[i].Swap(0)
+		if word != 0 && !yield(Wait{int(uint16(word >> 32)), time.Duration(uint32(word)) << 20, word >> 48}) {
+			return
+		}
+	}
 }

@@ -2,6 +2,7 @@ package status
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -96,18 +97,17 @@ func TestReleaseIsFinal(t *testing.T) {
 }
 
 func TestLatestWaitIsTakenOnce(t *testing.T) {
-	const peer, resolution = coll.MaxRanks - 1, 1 << 20
+	const resolution = 1 << 20
 	var record Record
-	for _, want := range []Wait{{ReportInterval, 0}, {time.Minute, 1}, {30 * 24 * time.Hour, coll.MaxRanks}} {
-		record.Report(peer, Wait{time.Hour, 7})
-		record.Report(peer, want)
-		if got, ok := record.TakeWait(peer); !ok || got != (Wait{want.For.Truncate(resolution), want.Departures}) {
-			t.Errorf("got %+v, %t, want %+v", got, ok, want)
+	for _, want := range []Wait{{0, ReportInterval, 0}, {coll.MaxRanks - 1, time.Minute, 1}, {1<<16 - 1, 30 * 24 * time.Hour, 1<<16 - 1}} {
+		record.Report(Wait{want.Seat, time.Hour, 7})
+		record.Report(want)
+		want.For = want.For.Truncate(resolution)
+		if got := slices.Collect(record.TakeWaits); !slices.Equal(got, []Wait{want}) {
+			t.Errorf("got %+v, want %+v", got, want)
 		}
-		for peer := range coll.MaxRanks {
-			if got, ok := record.TakeWait(peer); ok {
-				t.Errorf("peer %d still has the wait %+v", peer, got)
-			}
+		if got := slices.Collect(record.TakeWaits); len(got) > 0 {
+			t.Errorf("the waits %+v are still there", got)
 		}
 	}
 }

@@ -156,6 +156,12 @@ func (d *Device) leave(previous context) {
 	runtime.UnlockOSThread()
 }
 
+// Enter implements device.Device.
+func (d *Device) Enter() (func(), error) {
+	previous, err := d.enter()
+	return func() { d.leave(previous) }, err
+}
+
 // within runs driver calls in the device's context, without disturbing a capture in progress.
 func (d *Device) within(calls func() error) error {
 	// After a reset our streams and events are gone, and using their handles could crash.

@@ -105,6 +105,7 @@ var Load = sync.OnceValues(func() (device.Driver, error) {
 		return nil, err
 	}
 	hasMulticast = bind(library, &multicast, 12010) == nil
+	_ = bind(library, &dmaBuf, 12000)
 	r := cu.Init(0)
 	if r == errorNoDevice || r == errorStubLibrary {
 		return nil, fmt.Errorf("%w: %w", ErrAbsent, r.of("cuInit"))

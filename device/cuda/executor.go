@@ -8,13 +8,15 @@ import (
 	"tutti/core/status"
 	"tutti/device"
 	"tutti/device/gpu"
+	"tutti/transport/fifo"
 )
 
 // executor launches one communicator's kernels.
 type executor struct {
 	*Device
 	kernelSet
-	state   device.Mapping
+	state   *gpu.Store
+	proxy   device.Proxy
 	record  pinnedRecord
 	encoder *gpu.Encoder
 	order
@@ -31,7 +33,7 @@ type executor struct {
 
 // NewExecutor implements device.Device.
 func (d *Device) NewExecutor(w device.Wiring) (device.Executor, error) {
-	e := &executor{Device: d, order: order{ordersReplays: w.OrderReplays}}
+	e := &executor{Device: d, proxy: w.Proxy, order: order{ordersReplays: w.OrderReplays}}
 	var err error
 	if e.kernelSet, err = d.kernels(); err != nil {
 		return nil, err
@@ -39,15 +41,14 @@ func (d *Device) NewExecutor(w device.Wiring) (device.Executor, error) {
 	if e.record, err = d.takeRecord(); err != nil {
 		return nil, err
 	}
-	if e.state, err = d.createZeroed(gpu.StateBytes(w.Geometry.Lanes), func(memory) error { return nil }); err != nil {
+	if e.state, err = gpu.NewStore(d, e.record.onDevice, w); err != nil {
 		d.returnRecord(e.record)
 		return nil, err
 	}
-	e.encoder = gpu.NewEncoder(e.state.Address, w)
+	e.encoder = gpu.NewEncoder(e.state, w)
 	err = d.within(func() error {
 		const disableTiming = 2
-		return cmp.Or(gpu.InitState(d, e.state.Address, e.record.onDevice, w),
-			cu.EventCreate(&e.handover, disableTiming).of("cuEventCreate"),
+		return cmp.Or(cu.EventCreate(&e.handover, disableTiming).of("cuEventCreate"),
 			cu.EventCreate(&e.latest, disableTiming).of("cuEventCreate"))
 	})
 	if err != nil {
@@ -57,12 +58,17 @@ func (d *Device) NewExecutor(w device.Wiring) (device.Executor, error) {
 	return e, nil
 }
 
+func (e *executor) Seat(remote fifo.Remote) (int, error) { return e.encoder.Seat(remote) }
+
 func (e *executor) Status() *status.Record { return &e.record.get().status }
 
 func (e *executor) IsCaptured() bool { return e.record.get().graphs.Load() > 0 }
 
 // Start launches in the batch's first stream, after its other streams.
 func (e *executor) Start(batch *device.Batch, isAside bool) error {
+	if e.proxy != nil {
+		e.proxy.Wake()
+	}
 	previous, err := e.enter()
 	if err != nil {
 		return err
@@ -173,6 +179,6 @@ func (e *executor) Close() {
 		}
 		return nil
 	})
-	e.state.Unmap()
+	e.state.Close()
 	e.returnRecord(e.record)
 }

@@ -2,10 +2,13 @@ package cuda
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
 	"sync/atomic"
+
+	"golang.org/x/sys/unix"
 
 	"tutti/core/status"
 	"tutti/device"
@@ -108,6 +111,41 @@ func (d *Device) createZeroed(bytes int, use func(memory) error) (device.Mapping
 		}
 		return use(m)
 	})
+}
+
+// Zeroed implements gpu.Memory.
+func (d *Device) Zeroed(bytes int) (device.Mapping, error) {
+	return d.createZeroed(bytes, func(memory) error { return nil })
+}
+
+// Pin implements device.Device.
+func (d *Device) Pin(bytes int) (pinned device.Pinned, err error) {
+	if pinned, err = (host.Memory{}).Pin(bytes); err == nil {
+		pinned.Mapping, err = d.register(pinned.Mapping, bytes)
+	}
+	return pinned, err
+}
+
+// dmaBuf holds the entry point that not every driver has.
+var dmaBuf struct {
+	MemGetHandleForAddressRange func(fd *int32, address uintptr, bytes uint64, kind int32, flags uint64) result
+}
+
+// DMABuf implements device.Lender.
+func (d *Device) DMABuf(address uintptr, bytes int) (*os.File, error) {
+	const attributeDMABuf, kindDMABuf = 124, 1
+	if dmaBuf.MemGetHandleForAddressRange == nil || d.attribute(attributeDMABuf) == 0 {
+		return nil, errors.New("the driver has no DMA-BUF")
+	}
+	var fd int32
+	err := d.within(func() error {
+		return dmaBuf.MemGetHandleForAddressRange(&fd, address, rounded(uint64(bytes)), kindDMABuf, 0).of("cuMemGetHandleForAddressRange")
+	})
+	if err != nil {
+		return nil, err
+	}
+	unix.CloseOnExec(int(fd))
+	return os.NewFile(uintptr(fd), "DMA-BUF"), nil
 }
 
 // Share implements device.Device.
@@ -214,16 +252,12 @@ func (d *Device) takeRecord() (pinnedRecord, error) {
 	defer d.mutex.Unlock()
 	if len(d.spareRecords) == 0 {
 		const poolBytes = 64 << 10
-		onHost, err := host.Memory{}.Allocate(poolBytes)
-		if err != nil {
-			return pinnedRecord{}, err
-		}
-		onDevice, err := d.register(onHost, poolBytes)
+		pool, err := d.Pin(poolBytes)
 		if err != nil {
 			return pinnedRecord{}, err
 		}
 		for at := uintptr(0); at+recordBytes <= poolBytes; at += recordBytes {
-			d.spareRecords = append(d.spareRecords, pinnedRecord{onHost.Address + at, onDevice.Address + at})
+			d.spareRecords = append(d.spareRecords, pinnedRecord{pool.OnHost + at, pool.Address + at})
 		}
 	}
 	record := d.spareRecords[0]

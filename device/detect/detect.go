@@ -39,6 +39,14 @@ type Options struct {
 	File string
 	// Thorough asks NVML even about a lone GPU, whose links matter only to someone who reads the description.
 	Thorough bool
+	// Ports, if there are any, take the place of those that the file and sysfs show.
+	Ports []Port
+}
+
+// Port is a port of the network in use, and its directory in sysfs if it has one.
+type Port struct {
+	topo.Net
+	Path string
 }
 
 // Describe returns the machine trimmed to the ranks' GPUs. What the file says stands, and detection fills in
@@ -64,7 +72,7 @@ func (d *Detector) Describe(ranks []topo.Device, options Options) (*topo.Machine
 			d.fillGPU(p)
 		}
 	}
-	d.addPorts(m)
+	d.addPorts(m, options.Ports)
 	slices.SortFunc(m.CPUs, func(a, b *topo.CPU) int { return a.NUMA - b.NUMA })
 	if m, err = m.Trim(ranks); err != nil {
 		return nil, err
@@ -142,20 +150,31 @@ func (d *Detector) classOf(target topo.BusID) string {
 }
 
 // addPorts adds the network ports that the description does not name.
-func (d *Detector) addPorts(m *topo.Machine) {
+func (d *Detector) addPorts(m *topo.Machine, inUse []Port) {
+	ports := make([]port, len(inUse))
+	for i, p := range inUse {
+		ports[i] = newPort(p.Path)
+		ports[i].Net = p.Net
+	}
+	if len(inUse) == 0 {
+		ports = d.sysfs.ports()
+	}
 	described := map[string]bool{}
-	note := func(nets []topo.Net) {
-		for _, net := range nets {
+	note := func(nets *[]topo.Net) {
+		if len(inUse) > 0 {
+			*nets = nil
+		}
+		for _, net := range *nets {
 			described[net.Name] = true
 		}
 	}
 	for _, cpu := range m.CPUs {
-		note(cpu.Nets)
+		note(&cpu.Nets)
 	}
 	for _, p := range m.Walk() {
-		note(p.Nets)
+		note(&p.Nets)
 	}
-	for _, port := range d.sysfs.ports() {
+	for _, port := range ports {
 		switch {
 		case described[port.Name]:
 		case port.onBus:

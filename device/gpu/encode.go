@@ -50,6 +50,7 @@ type Encoder struct {
 	upload  *Upload
 	arrival *Arrival
 	crowd   *atomic.Int32
+	store   *Store
 	// mostThreads is the size of the current batch's largest block.
 	mostThreads int
 	// The launch being encoded.
@@ -64,16 +65,23 @@ type placedSet struct {
 }
 
 // NewEncoder returns the Encoder for a State.
-func NewEncoder(state uintptr, w device.Wiring) *Encoder {
+func NewEncoder(store *Store, w device.Wiring) *Encoder {
 	g := w.Geometry
 	comm := Communicator{
-		State: state, Burst: Shape{uint32(g.Offset(fifo.Classes)), uint32(g.BurstSlotBytes)},
+		State: store.Address, Burst: Shape{uint32(g.Offset(fifo.Classes)), uint32(g.BurstSlotBytes)},
 		Rank: uint32(w.Rank), Ranks: uint32(len(w.Links)), LaneBytes: uint32(g.LaneBytes()),
 	}
 	if slices.ContainsFunc(w.Links, func(l fifo.Link) bool { return l.IsFar }) {
 		comm.ReadsFar = 1
 	}
-	e := &Encoder{launch: &Launch{Communicator: comm, OwnView: w.OwnView, AllView: w.AllView}, burst: &BurstLaunch{Communicator: comm}, upload: new(Upload), arrival: &Arrival{comm, w.Turnstile}, crowd: cmp.Or(w.Crowd, new(atomic.Int32))}
+	e := &Encoder{
+		launch: &Launch{Communicator: comm, OwnView: w.OwnView, AllView: w.AllView, Seats: comm.Ranks, JobRanks: uint32(w.JobRanks)},
+		burst:  &BurstLaunch{Communicator: comm}, upload: new(Upload), arrival: &Arrival{comm, w.Turnstile},
+		crowd: cmp.Or(w.Crowd, new(atomic.Int32)), store: store,
+	}
+	if w.Proxy != nil {
+		e.launch.RemoteStatus = store.record
+	}
 	for class := range fifo.Classes {
 		e.launch.Shapes[class] = Shape{uint32(g.Offset(class)), uint32(g.SlotBytes[class])}
 		if class >= fifo.Summed {
@@ -86,10 +94,20 @@ func NewEncoder(state uintptr, w device.Wiring) *Encoder {
 	return e
 }
 
-// Any one call fits in a launch, and so do a batch's transfers, which must progress together.
+// Seat implements device.Executor.
+func (e *Encoder) Seat(remote fifo.Remote) (int, error) {
+	seat, err := e.store.seat(remote)
+	if e.launch.Seats = uint32(min(e.store.seats, coll.MaxRanks)); remote.IsFar {
+		e.launch.ReadsFar = 1
+	}
+	return seat, err
+}
+
+// Any one call fits in a launch, and so do a batch's transfers.
 const (
-	_ = uint(MaxCallBytes - program.MaxCodeBytes - callBytes - 16)
-	_ = uint(TableBytes - device.MaxTransfers*transferBytes - 2*coll.MaxRanks*queueBytes)
+	maxCodeBytes = MaxCallBytes - callBytes - 16
+	maxQueues    = program.MaxOps
+	_            = uint(TableBytes - device.MaxTransfers*transferBytes - maxQueues*queueBytes)
 )
 
 // Encode launches a batch's collectives, as many at a time as fit, and then its transfers. With
@@ -101,6 +119,11 @@ func (e *Encoder) Encode(batch *device.Batch, isCounted bool, to Launcher) error
 	// A full block fills a multiprocessor. Smaller ones let up to four communicators be resident at
 	// once, where part of each could otherwise keep the rest of all from starting.
 	e.mostThreads = max(MaxThreads/int(max(e.crowd.Load(), 1))&^(MinThreads-1), MinThreads)
+	for i := range batch.Calls {
+		if err := e.store.keep(batch.Calls[i].Programs); err != nil {
+			return err
+		}
+	}
 	for calls := batch.Calls; len(calls) > 0; {
 		count := e.placePrograms(calls)
 		if err := e.launchInTurns(calls[:count], to); err != nil {
@@ -108,10 +131,14 @@ func (e *Encoder) Encode(batch *device.Batch, isCounted bool, to Launcher) error
 		}
 		calls = calls[count:]
 	}
-	if len(batch.Transfers) == 0 {
-		return nil
+	for transfers := batch.Transfers; len(transfers) > 0; {
+		count, queues := firstRound(transfers)
+		if err := e.launchTransfers(transfers[:count], queues, to); err != nil {
+			return err
+		}
+		transfers = transfers[count:]
 	}
-	return e.launchTransfers(batch.Transfers, to)
+	return nil
 }
 
 func encodeCall(c *device.Call) Call {
@@ -125,7 +152,7 @@ func encodeCall(c *device.Call) Call {
 		SliceBytes: uint32(c.SliceBytes), Lanes: uint16(c.Lanes), Programs: uint8(len(c.Programs.Programs)),
 		Protocol: c.Protocol, Type: c.Signature.Type, Fold: c.Fold, Scaling: c.Scaling, IsLocal: c.IsLocal,
 		IsMisaligned: (uint64(c.Input|c.Output)|c.ChunkStride())%alignment != 0, Burst: c.Burst,
-		IsRooted: c.Signature.Kind.Rooted() && !c.IsLocal,
+		IsRooted: c.Signature.Kind.Rooted() && !c.IsLocal, IsResident: c.Programs.ResidentAt != 0,
 	}
 }
 
@@ -155,14 +182,18 @@ func (e *Encoder) placePrograms(calls []device.Call) int {
 			return i
 		}
 		var code []byte
-		if _, isPlaced := e.placeOf(calls[i].Programs); !isPlaced && calls[i].Burst == 0 {
-			code = calls[i].Programs.Code
+		set := calls[i].Programs
+		if _, isPlaced := e.placeOf(set); !isPlaced && calls[i].Burst == 0 {
+			if code = set.Code; set.ResidentAt != 0 {
+				code = bytesOf(&set.ResidentAt)
+			}
 		}
 		if aligned((i+1)*callBytes+len(e.code)+len(code)) > MaxCallBytes {
 			return i
 		}
 		if code != nil {
-			e.sets, e.code = append(e.sets, placedSet{calls[i].Programs, len(e.code)}), append(e.code, code...)
+			e.sets, e.code = append(e.sets, placedSet{set, len(e.code)}), append(e.code, code...)
+			e.code = slices.Grow(e.code, 16)[:aligned(len(e.code))]
 		}
 	}
 	return len(calls)
@@ -227,28 +258,32 @@ func (e *Encoder) fit(cut device.Cut, ops int) {
 	e.threads = min(max(e.threads, threads), e.mostThreads)
 }
 
-func (e *Encoder) launchTransfers(transfers []device.Transfer, to Launcher) error {
-	var counts, next [2 * coll.MaxRanks]int
-	queues := 0
-	for i := range transfers {
-		if counts[transfers[i].Queue()]++; counts[transfers[i].Queue()] == 1 {
-			queues++
-		}
+// firstRound returns the transfers that one launch takes, and their queues. Where that is not all, it is
+// all up to some distance. Every rank then goes through the distances in order, so none waits for ever.
+func firstRound(transfers []device.Transfer) (count, queues int) {
+	for count < len(transfers) && (queues < maxQueues-1 || transfers[count].Distance == transfers[count-1].Distance) {
+		count, queues = count+device.FirstQueue(transfers[count:]), queues+1
 	}
-	free, placed := aligned(queues*queueBytes), 0
-	e.start(free+len(transfers)*transferBytes, queues)
-	for i := range transfers {
-		t := &transfers[i]
-		at, count := &next[t.Queue()], counts[t.Queue()]
-		if *at == 0 {
-			*at, free = free, free+count*transferBytes
-			placed += copy(e.data[placed:], bytesOf(&Queue{uint32(*at), uint16(count), uint8(t.Peer), t.IsSend}))
+	return count, queues
+}
+
+func (e *Encoder) launchTransfers(transfers []device.Transfer, queues int, to Launcher) error {
+	at := queues * queueBytes
+	e.start(at+len(transfers)*transferBytes, queues)
+	for q := range queues {
+		queue := Queue{TransfersAt: uint32(at), Transfers: uint32(device.FirstQueue(transfers)), Seat: uint32(transfers[0].Seat)}
+		if transfers[0].IsSend {
+			queue.IsSend = 1
 		}
-		signature := t.Signature()
-		*at += copy(e.data[*at:], bytesOf(&Transfer{
-			t.Buffer, t.Bytes, signature.What(), signature.Hash(), uint32(t.SliceBytes), uint16(t.Lanes), t.Protocol,
-		}))
-		e.fit(t.Cut, queues)
+		copy(e.data[q*queueBytes:], bytesOf(&queue))
+		for i := range queue.Transfers {
+			t, signature := &transfers[i], transfers[i].Signature()
+			at += copy(e.data[at:], bytesOf(&Transfer{
+				t.Buffer, t.Bytes, signature.What(), signature.Hash(), uint32(t.SliceBytes), uint16(t.Lanes), t.Protocol,
+			}))
+			e.fit(t.Cut, queues)
+		}
+		transfers = transfers[queue.Transfers:]
 	}
 	return e.flush(KernelExchange, to)
 }

@@ -15,9 +15,27 @@ import (
 
 const stateAddress = 1 << 40
 
+// fakeMemory keeps what is written, by address.
+type fakeMemory struct {
+	taken   uintptr
+	written map[uintptr][]byte
+}
+
+func (m *fakeMemory) Zeroed(bytes int) (device.Mapping, error) {
+	m.taken += uintptr(bytes)
+	return device.Mapping{Address: stateAddress + m.taken - uintptr(bytes)}, nil
+}
+
+func (m *fakeMemory) Write(address uintptr, data []byte) error {
+	m.written[address] = slices.Clone(data)
+	return nil
+}
+
 func newTestEncoder() *Encoder {
 	geometry := fifo.Geometry{Lanes: 2, BurstSlotBytes: fifo.BurstSlotBytes(4)}
-	return NewEncoder(stateAddress, device.Wiring{Geometry: geometry, Links: make([]fifo.Link, 4)})
+	wiring := device.Wiring{Geometry: geometry, Links: make([]fifo.Link, 4)}
+	store, _ := NewStore(&fakeMemory{written: map[uintptr][]byte{}}, 0, wiring)
+	return NewEncoder(store, wiring)
 }
 
 // makeCalls returns calls whose inputs are their numbers times 16, and which take turns at a number of programs.
@@ -40,11 +58,12 @@ func makeBursts(count int, output uintptr) []device.Call {
 	return calls
 }
 
-// makeTransfers returns transfers whose buffers are their numbers, to and from three peers in turn.
-func makeTransfers(count int) []device.Transfer {
+// makeTransfers returns transfers whose buffers are their numbers, to and from some peers.
+func makeTransfers(count, peers int) []device.Transfer {
 	transfers := make([]device.Transfer, count)
 	for i := range transfers {
-		transfers[i] = device.Transfer{Buffer: uintptr(i), Peer: 1 + i%3, IsSend: i%2 == 0, Cut: device.Cut{SliceBytes: 512, Lanes: 1}}
+		queue := i * 2 * peers / count
+		transfers[i] = device.Transfer{Buffer: uintptr(i), Seat: 1 + queue/2, Distance: 1 + queue/2, IsSend: queue%2 == 0, Cut: device.Cut{SliceBytes: 512, Lanes: 1}}
 	}
 	return transfers
 }
@@ -54,16 +73,17 @@ var batches = map[string]struct {
 	// kernels leaves out the uploads.
 	kernels []Kernel
 }{
-	"a call":             {device.Batch{Calls: makeCalls(1, 1, 64)}, []Kernel{KernelRun}},
-	"a burst":            {device.Batch{Calls: makeBursts(1, 0)}, []Kernel{KernelBurst4}},
-	"a misaligned burst": {device.Batch{Calls: makeBursts(1, 1)}, []Kernel{KernelRun}},
-	"8 bursts":           {device.Batch{Calls: makeBursts(8, 0)}, []Kernel{KernelRun}},
-	"50 calls":           {device.Batch{Calls: makeCalls(50, 3, 200)}, []Kernel{KernelRun}},
-	"150 calls":          {device.Batch{Calls: makeCalls(150, 3, 200)}, []Kernel{KernelRun, KernelRun, KernelRun}},
-	"largest programs":   {device.Batch{Calls: makeCalls(2, 2, program.MaxCodeBytes)}, []Kernel{KernelRun, KernelRun}},
-	"most transfers":     {device.Batch{Transfers: makeTransfers(device.MaxTransfers)}, []Kernel{KernelExchange}},
+	"a call":                  {device.Batch{Calls: makeCalls(1, 1, 64)}, []Kernel{KernelRun}},
+	"a burst":                 {device.Batch{Calls: makeBursts(1, 0)}, []Kernel{KernelBurst4}},
+	"a misaligned burst":      {device.Batch{Calls: makeBursts(1, 1)}, []Kernel{KernelRun}},
+	"8 bursts":                {device.Batch{Calls: makeBursts(8, 0)}, []Kernel{KernelRun}},
+	"40 calls":                {device.Batch{Calls: makeCalls(40, 3, 200)}, []Kernel{KernelRun}},
+	"120 calls":               {device.Batch{Calls: makeCalls(120, 3, 200)}, []Kernel{KernelRun, KernelRun, KernelRun}},
+	"largest programs":        {device.Batch{Calls: makeCalls(2, 2, maxCodeBytes)}, []Kernel{KernelRun, KernelRun}},
+	"most transfers":          {device.Batch{Transfers: makeTransfers(device.MaxTransfers, 32)}, []Kernel{KernelExchange}},
+	"transfers with 33 peers": {device.Batch{Transfers: makeTransfers(99, 33)}, []Kernel{KernelExchange, KernelExchange}},
 	"calls and transfers": {
-		device.Batch{Calls: makeCalls(4, 2, 64), Transfers: makeTransfers(7)}, []Kernel{KernelRun, KernelExchange},
+		device.Batch{Calls: makeCalls(4, 2, 64), Transfers: makeTransfers(7, 3)}, []Kernel{KernelRun, KernelExchange},
 	},
 }
 
@@ -127,7 +147,7 @@ func (r *reader) Launch(kernel Kernel, _, _ int, parameter []byte) error {
 			continue
 		}
 		queue := decode[Queue](batch[i*queueBytes:])
-		key := (&device.Transfer{Peer: int(queue.Peer), IsSend: queue.IsSend}).Queue()
+		key := (&device.Transfer{Distance: int(queue.Seat), IsSend: queue.IsSend != 0}).Queue()
 		for j := range int(queue.Transfers) {
 			r.buffers[key] = append(r.buffers[key], decode[Transfer](batch[int(queue.TransfersAt)+j*transferBytes:]).Buffer)
 		}
@@ -177,6 +197,40 @@ func TestBatchSharesLaunchesAndKeepsItsOrder(t *testing.T) {
 		}
 		if !maps.EqualFunc(r.buffers, want, slices.Equal) {
 			t.Errorf("%s: the queues do not hold their transfers in order", name)
+		}
+	}
+}
+
+func TestLongCodeIsWrittenOnceAndNamedByItsAddress(t *testing.T) {
+	e, r, calls := newTestEncoder(), new(reader), makeCalls(2, 1, maxCodeBytes+1)
+	memory := e.store.memory.(*fakeMemory)
+	before := len(memory.written)
+	if err := e.Encode(&device.Batch{Calls: calls}, false, r); err != nil || len(memory.written) != before+1 {
+		t.Fatalf("%d writes, error %v", len(memory.written)-before, err)
+	}
+	for i, call := range r.calls {
+		if !call.IsResident || !bytes.Equal(memory.written[decode[uintptr](r.codes[i])], calls[i].Programs.Code) {
+			t.Errorf("call %d does not lead to its code", i)
+		}
+	}
+}
+
+func TestEverySeatHasItsOwnPlaceInEachLane(t *testing.T) {
+	e := newTestEncoder()
+	memory := e.store.memory.(*fakeMemory)
+	for want := 4; want < 2*PageSeats+2; want++ {
+		remote := fifo.Remote{Headers: uintptr(want) << 20, Lanes: 2}
+		if seat, err := e.Seat(remote); seat != want || err != nil {
+			t.Fatalf("seat %d, error %v; want %d", seat, err, want)
+		}
+		// As peerAt in the kernels, for lane 1.
+		at := stateAddress + lanesAt + peersAt + uintptr(sizeOf[Lane]()+want*sizeOf[Peer]())
+		if want >= int(e.launch.Seats) {
+			page := decode[uintptr](memory.written[stateAddress+pagesAt+uintptr(want/PageSeats*8)])
+			at = page + uintptr((PageSeats+want%PageSeats)*sizeOf[Peer]())
+		}
+		if inbox, _ := remote.Boxes(1); decode[Peer](memory.written[at]).Inbox != inbox {
+			t.Fatalf("seat %d is not where the kernels look for it", want)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"tutti/core/coll"
 	"tutti/core/status"
 	"tutti/device"
+	"tutti/device/program"
 	"tutti/graph/plan"
 	"tutti/transport/fifo"
 )
@@ -16,11 +17,14 @@ const (
 	MinThreads = 128
 	MaxThreads = 512
 	// InlineBytes is the largest batch that travels in a Launch. Others are uploaded to the State first.
-	InlineBytes = 912
+	InlineBytes = 896
 	// MaxCallBytes is the largest batch of collectives, and TableBytes of transfers.
-	MaxCallBytes = 4608
+	MaxCallBytes = 4096
 	TableBytes   = 1 << 20
 	UploadBytes  = 4064
+	// PageSeats is the number of seats in each of a State's Pages.
+	PageSeats = 512
+	Pages     = (program.MaxSeats + 1) / PageSeats
 )
 
 // Call is a device.Call. A batch starts with its calls.
@@ -30,7 +34,7 @@ type Call struct {
 	Scalar, Count     uint64
 	What, Signature   uint32
 	SliceBytes        uint32
-	// CodeAt is where the batch holds the call's program.Set.
+	// CodeAt is where the batch holds the call's program.Set, or with IsResident its address.
 	CodeAt   uint32
 	Lanes    uint16
 	Programs uint8
@@ -40,9 +44,9 @@ type Call struct {
 	Scaling  device.Scaling
 	IsLocal  bool
 	// IsMisaligned is set if some chunk is not aligned to the protocol's packs.
-	IsMisaligned bool
-	Burst        plan.Stages
-	IsRooted     bool
+	IsMisaligned         bool
+	Burst                plan.Stages
+	IsRooted, IsResident bool
 	// OnlyTick, if not 0, is the one tick to run, counted from 1.
 	OnlyTick uint32
 }
@@ -57,14 +61,9 @@ type Transfer struct {
 }
 
 // Queue locates in a batch the transfers of one peer and direction.
-type Queue struct {
-	TransfersAt uint32
-	Transfers   uint16
-	Peer        uint8
-	IsSend      bool
-}
+type Queue struct{ TransfersAt, Transfers, Seat, IsSend uint32 }
 
-// Peer is what one lane knows of one peer.
+// Peer is what one lane knows of one seat.
 type Peer struct {
 	Inbox, Outbox uintptr
 	// Sent and Received count messages. Credit is the last value seen of the peer's count of consumed ones.
@@ -72,14 +71,17 @@ type Peer struct {
 	// Sends and Receives count the transfers that have used the lane.
 	Sends, Receives uint32
 	Pulls           uint32
+	// Incoming and Outgoing are the slots of a fifo.Remote.
+	Incoming, Outgoing uintptr
 }
 
 // Lane is the sequence state of one block, which it loads when it starts and stores when it ends.
 type Lane struct {
 	// Calls counts the collectives that have used the lane, and Bursts its rounds of burst messages.
 	Calls, Bursts uint32
-	_             [2]uint32
-	Peers         [coll.MaxRanks]Peer
+	// RemoteSends counts its messages to other nodes.
+	RemoteSends, _ uint32
+	Peers          [coll.MaxRanks]Peer
 }
 
 // State is a communicator's private memory on its GPU.
@@ -90,9 +92,11 @@ type State struct {
 	IsAborted uint32
 	// Status is the address of the status.Record.
 	Status uintptr
+	// Pages locates the seats for which a Lane has no room. A page holds a Peer by lane, then by seat.
+	Pages [Pages]uintptr
 	// Calls and Receives are this rank's side of the notes in a fifo.Header.
-	Calls    [fifo.NoteDepth]status.Note
-	Receives [coll.MaxRanks][fifo.NoteDepth]status.Note
+	Calls    status.Notes
+	Receives [coll.MaxRanks]status.Notes
 	Table    [TableBytes]byte
 	// Lanes has as many entries as the communicator has lanes. They are followed by a fifo.Header for
 	// each, through which this rank signals itself.
@@ -102,7 +106,7 @@ type State struct {
 // Shape locates a class's slots within a lane of an inbox, or in multicast memory.
 type Shape struct{ Offset, SlotBytes uint32 }
 
-// Communicator starts the parameter of each kernel that runs calls.
+// Communicator starts the parameter of each kernel that runs calls. Its ranks are those of the node.
 type Communicator struct {
 	State                  uintptr
 	Burst                  Shape
@@ -121,7 +125,11 @@ type Launch struct {
 	Shapes           [fifo.Classes]Shape
 	// Count is the number of calls or queues that start the batch.
 	BatchBytes, Count uint32
-	Batch             [InlineBytes]byte
+	// Seats is the number of a Lane's peers that are in use. Later ones may be written meanwhile.
+	Seats, JobRanks uint32
+	// RemoteStatus is the address of the status.Record, if there are several nodes.
+	RemoteStatus uintptr
+	Batch        [InlineBytes]byte
 }
 
 // BurstLaunch is the parameter of the tuttiBurst kernels. The boxes are those of the first lane.

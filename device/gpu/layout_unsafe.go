@@ -10,6 +10,8 @@ import (
 const (
 	FinishedBlocksAt = unsafe.Offsetof(State{}.FinishedBlocks)
 	statusAt         = unsafe.Offsetof(State{}.Status)
+	pagesAt          = unsafe.Offsetof(State{}.Pages)
+	peersAt          = unsafe.Offsetof(Lane{}.Peers)
 	tableAt          = unsafe.Offsetof(State{}.Table)
 	lanesAt          = unsafe.Offsetof(State{}.Lanes)
 )

@@ -1,21 +1,44 @@
 package gpu
 
 import (
+	"cmp"
+
+	"tutti/core/coll"
+	"tutti/core/fault"
 	"tutti/device"
+	"tutti/device/program"
 	"tutti/transport/fifo"
 )
 
-// StateBytes is the size of a State with a number of lanes.
-func StateBytes(lanes int) int { return int(headerAt(lanes, lanes)) }
-
-func headerAt(lane, lanes int) uintptr {
-	return lanesAt + uintptr(lanes*sizeOf[Lane]()+lane*fifo.HeaderBytes)
+// Memory is what a communicator needs of its GPU's.
+type Memory interface {
+	// Zeroed returns memory that only this GPU uses.
+	Zeroed(bytes int) (device.Mapping, error)
+	Write(address uintptr, data []byte) error
 }
 
-// InitState writes the addresses of the status record and the links to a zeroed State.
-func InitState(on device.Device, state, record uintptr, w device.Wiring) error {
+// Store owns a communicator's State, and the memory that it points to. It only ever writes what no
+// launch so far reads, so kernels may run meanwhile.
+type Store struct {
+	// Address is the State's.
+	Address uintptr
+
+	memory       Memory
+	record       uintptr
+	lanes, seats int
+	mappings     []device.Mapping
+	// free and end bound what is left of the latest mapping. page is the latest of the State's Pages.
+	free, end, page uintptr
+}
+
+// NewStore makes a State that holds the addresses of a status.Record and of the links.
+func NewStore(memory Memory, record uintptr, w device.Wiring) (_ *Store, err error) {
+	s := &Store{memory: memory, record: record, lanes: w.Geometry.Lanes, seats: len(w.Links)}
+	if s.Address, err = s.take(int(s.headerAt(s.lanes))); err != nil {
+		return nil, err
+	}
 	var lanes []byte
-	for i := range w.Geometry.Lanes {
+	for i := range s.lanes {
 		var lane Lane
 		offset := uintptr(i * w.Geometry.LaneBytes())
 		for rank, link := range w.Links {
@@ -24,12 +47,88 @@ func InitState(on device.Device, state, record uintptr, w device.Wiring) error {
 				lane.Peers[rank].Pulls = 1
 			}
 		}
-		own := state + headerAt(i, w.Geometry.Lanes)
+		own := s.Address + s.headerAt(i)
 		lane.Peers[w.Rank] = Peer{Inbox: own, Outbox: own}
 		lanes = append(lanes, bytesOf(&lane)...)
 	}
-	if err := on.Write(state+statusAt, bytesOf(&record)); err != nil {
+	if err := cmp.Or(memory.Write(s.Address+statusAt, bytesOf(&record)), memory.Write(s.Address+lanesAt, lanes)); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Store) headerAt(lane int) uintptr {
+	return lanesAt + uintptr(s.lanes*sizeOf[Lane]()+lane*fifo.HeaderBytes)
+}
+
+func (s *Store) take(bytes int) (uintptr, error) {
+	const lineBytes, leastBytes = 128, 2 << 20
+	if bytes = (bytes + lineBytes - 1) &^ (lineBytes - 1); s.free+uintptr(bytes) > s.end {
+		mapping, err := s.memory.Zeroed(max(bytes, leastBytes))
+		if err != nil {
+			return 0, err
+		}
+		s.mappings = append(s.mappings, mapping)
+		s.free, s.end = mapping.Address, mapping.Address+uintptr(max(bytes, leastBytes))
+	}
+	s.free += uintptr(bytes)
+	return s.free - uintptr(bytes), nil
+}
+
+// seat gives a link the next seat.
+func (s *Store) seat(remote fifo.Remote) (seat int, err error) {
+	if s.seats == program.MaxSeats {
+		return 0, fault.InvalidUsage.Errorf("a rank can have at most %d links in one communicator", program.MaxSeats)
+	}
+	first, stride := s.Address+lanesAt+peersAt, sizeOf[Lane]()
+	if s.seats >= coll.MaxRanks {
+		if s.seats == coll.MaxRanks || s.seats%PageSeats == 0 {
+			if err := s.addPage(s.seats / PageSeats); err != nil {
+				return 0, err
+			}
+		}
+		first, stride = s.page, PageSeats*sizeOf[Peer]()
+	}
+	for lane := range remote.Lanes {
+		var peer Peer
+		peer.Inbox, peer.Outbox = remote.Boxes(lane)
+		peer.Incoming, peer.Outgoing = remote.SlotsOf(lane)
+		if err := s.memory.Write(first+uintptr(lane*stride+s.seats%PageSeats*sizeOf[Peer]()), bytesOf(&peer)); err != nil {
+			return 0, err
+		}
+	}
+	s.seats++
+	return s.seats - 1, nil
+}
+
+func (s *Store) addPage(index int) error {
+	page, err := s.take(s.lanes * PageSeats * sizeOf[Peer]())
+	if err != nil {
 		return err
 	}
-	return on.Write(state+lanesAt, lanes)
+	s.page = page
+	return s.memory.Write(s.Address+pagesAt+uintptr(index*sizeOf[uintptr]()), bytesOf(&page))
+}
+
+// keep puts code on the GPU, once, if it is too long for a batch.
+func (s *Store) keep(set *program.Set) error {
+	if len(set.Code) <= maxCodeBytes || set.ResidentAt != 0 {
+		return nil
+	}
+	address, err := s.take(len(set.Code))
+	if err == nil {
+		err = s.memory.Write(address, set.Code)
+	}
+	if err == nil {
+		set.ResidentAt = address
+	}
+	return err
+}
+
+// Close frees the memory.
+func (s *Store) Close() {
+	for _, mapping := range s.mappings {
+		mapping.Unmap()
+	}
 }

@@ -7,7 +7,8 @@ import (
 
 // queue is the transfers of one peer and direction that a batch has left.
 type queue struct {
-	transfers []*device.Transfer
+	link      *link
+	transfers []device.Transfer
 	// done counts the finished transfers, and position the moved bytes of the next.
 	done     int
 	position uint64
@@ -18,51 +19,45 @@ type queue struct {
 
 // exchange moves a slice of whichever queues are ready until all are done, so none holds up another.
 func (e *executor) exchange(transfers []device.Transfer) bool {
-	queues := e.queues[:2*len(e.links)]
-	for i := range queues {
-		queues[i] = queue{transfers: queues[i].transfers[:0]}
+	e.queues = e.queues[:0]
+	for len(transfers) > 0 {
+		length := device.FirstQueue(transfers)
+		e.queues, transfers = append(e.queues, queue{link: e.links[transfers[0].Seat], transfers: transfers[:length]}), transfers[length:]
 	}
-	for i := range transfers {
-		q := &queues[transfers[i].Queue()]
-		q.transfers = append(q.transfers, &transfers[i])
-	}
-	for polls, isStalled := 0, false; ; {
-		isDone, hasMoved := true, false
-		for i := range queues {
-			q := &queues[i]
+	var pace pacer
+	for isStalled := false; ; isStalled = e.pause(&pace) {
+		isDone := true
+		for i := range e.queues {
+			q := &e.queues[i]
 			if q.done == len(q.transfers) {
 				continue
 			}
-			isDone = false
-			if q.advance(&e.links[i/2], i%2) {
-				hasMoved, q.stall = true, stall{}
-			} else if isStalled && !e.persist(&q.stall, &e.links[i/2]) {
+			if e.advance(q) {
+				pace, q.stall = pacer{}, stall{}
+			} else if isStalled && !e.persist(&q.stall, q.link) {
 				return false
 			}
+			isDone = isDone && q.done == len(q.transfers)
 		}
 		if isDone {
 			return true
 		}
-		if polls++; hasMoved {
-			polls = 0
-		}
-		isStalled = backOff(polls)
 	}
 }
 
 // advance moves the next slice if its slot is ready.
-func (q *queue) advance(l *link, direction int) bool {
-	t := q.transfers[q.done]
-	if q.pending.pipe == nil {
-		number, notes := &l.receives, &l.receiveNotes
+func (e *executor) advance(q *queue) bool {
+	t := &q.transfers[q.done]
+	if l := q.link; q.pending.pipe == nil {
+		number, notes := &l.receives, l.receiveNotes
 		if t.IsSend {
 			number, notes = &l.sends, &l.outbox.Sends
 		}
 		if q.position == 0 {
 			*number++
-			notes[*number%fifo.NoteDepth].Store(*number, t.Signature())
+			notes.At(*number).Store(*number, t.Signature())
 		}
-		q.pending = l.exchange[direction].take(t.Signature().Hash(), *number)
+		q.pending = l.exchange[t.Queue()%2].take(t.Signature().Hash(), *number)
 	}
 	if !q.pending.isReady() {
 		return false
@@ -73,7 +68,7 @@ func (q *queue) advance(l *link, direction int) bool {
 	} else {
 		copy(buffer, q.pending.slot(bytes))
 	}
-	q.pending.signal()
+	e.signal(q.pending, fifo.MakeLabel(bytes, fifo.Simple, 0, 0, 0))
 	q.pending = message{}
 	if q.position += uint64(bytes); q.position == t.Bytes {
 		q.done, q.position = q.done+1, 0

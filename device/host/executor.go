@@ -18,28 +18,36 @@ var errReleased = fault.InvalidUsage.Errorf("the communicator was aborted during
 
 // executor runs programs on one lane, with the Simple protocol.
 type executor struct {
-	rank   int
-	links  []link
-	record status.Record
-
-	calls     uint32
-	callNotes [fifo.NoteDepth]status.Note
+	jobRanks int
+	// links is indexed by seat, and neighbours lists those within the node.
+	links, neighbours []*link
+	proxy             device.Proxy
+	record            status.Record
+	calls             uint32
+	// remoteSends counts the messages to other nodes.
+	remoteSends uint64
 
 	// Room for one step and one exchange, so that a call allocates nothing.
 	messages [program.MaxLinks]message
 	sources  [coll.MaxRanks]arith.Source
-	queues   [2 * coll.MaxRanks]queue
+	queues   []queue
 }
 
 // NewExecutor implements device.Device.
 func (Memory) NewExecutor(w device.Wiring) (device.Executor, error) {
-	e := &executor{rank: w.Rank, links: make([]link, len(w.Links))}
-	for peer, addresses := range w.Links {
-		if peer != w.Rank {
-			e.links[peer].connect(peer, addresses, w.Geometry)
+	e := &executor{jobRanks: w.JobRanks, links: make([]*link, len(w.Links)), proxy: w.Proxy}
+	for seat, addresses := range w.Links {
+		if seat != w.Rank {
+			e.links[seat] = localLink(seat, addresses, w.Geometry)
+			e.neighbours = append(e.neighbours, e.links[seat])
 		}
 	}
 	return e, nil
+}
+
+func (e *executor) Seat(remote fifo.Remote) (int, error) {
+	e.links = append(e.links, remoteLink(len(e.links), remote))
+	return len(e.links) - 1, nil
 }
 
 func (e *executor) Status() *status.Record   { return &e.record }
@@ -57,7 +65,7 @@ func (e *executor) Start(batch *device.Batch, _ bool) error {
 				return errReleased
 			}
 		}
-		if len(batch.Transfers) > 0 && !e.exchange(batch.Transfers) {
+		if len(batch.Transfers) > 0 && !e.exchange(batch.Transfers) || e.proxy != nil && !e.awaitProxy() {
 			return errReleased
 		}
 		return nil
@@ -77,12 +85,9 @@ type running struct {
 func (e *executor) runCall(call *device.Call) bool {
 	if !call.IsLocal {
 		e.calls++
-		for peer := range e.links {
-			notes := &e.callNotes
-			if peer != e.rank {
-				notes = &e.links[peer].outbox.Calls
-			}
-			notes[e.calls%fifo.NoteDepth].Store(e.calls, call.Signature)
+		e.record.Calls.At(e.calls).Store(e.calls, call.Signature)
+		for _, l := range e.neighbours {
+			l.outbox.Calls.At(e.calls).Store(e.calls, call.Signature)
 		}
 	}
 	r := running{Call: call, hash: call.Signature.Hash(), slices: int((call.ChunkBytes-1)/uint64(call.SliceBytes)) + 1}
@@ -103,11 +108,8 @@ func (e *executor) runCall(call *device.Call) bool {
 
 // checkNotes finds ranks that disagree on a root, which may all send and none wait.
 func (e *executor) checkNotes() {
-	for peer := range e.links {
-		if peer != e.rank {
-			i := e.calls % fifo.NoteDepth
-			e.compareNotes(peer, e.callNotes[i:i+1], e.links[peer].inbox.Calls[i:i+1])
-		}
+	for _, l := range e.neighbours {
+		e.showMismatch(l)(status.Compare(e.record.Calls.At(e.calls), l.inbox.Calls.At(e.calls)))
 	}
 }
 
@@ -136,33 +138,37 @@ func (e *executor) runStep(r *running, step *program.Step) bool {
 		links := step.Links[op.FirstLink:][:op.Receives+op.Sends]
 		messages := e.messages[:len(links)]
 		for i, l := range links {
-			pipe := &e.links[l.Peer].collective[1]
+			pipe := &e.links[l.Seat].collective[1]
 			if l.IsSend {
-				pipe = &e.links[l.Peer].collective[0]
+				pipe = &e.links[l.Seat].collective[0]
 			}
 			if messages[i] = pipe.take(r.hash, e.calls); !e.await(messages[i]) {
 				return false
 			}
 		}
-		e.move(r, op, links, uint64(slice)*uint64(r.SliceBytes))
+		bytes := e.move(r, op, links, uint64(slice)*uint64(r.SliceBytes))
 		for _, m := range messages {
 			if m.isSend && r.isScaled {
 				m.ready(m.outbox).Scale = uint64(r.scale)
 			}
-			m.signal()
+			e.signal(m, fifo.MakeLabel(bytes, fifo.Simple, r.Signature.Type, r.Fold, 0))
+		}
+		if e.proxy != nil && op.Sends > 0 {
+			e.proxy.Flush()
 		}
 	}
 	return true
 }
 
 // move does an operation, whose messages are ready, on the slice at a position in its chunk.
-func (e *executor) move(r *running, op program.Op, links []program.Link, position uint64) {
+// It returns the length of that slice.
+func (e *executor) move(r *running, op program.Op, links []program.Link, position uint64) int {
 	inBuffer := int64(r.Bytes - uint64(op.ExtentChunk)*r.ChunkBytes - position)
 	bytes := int(min(inBuffer, int64(r.ChunkBytes-position), int64(r.SliceBytes)))
 	if bytes <= 0 {
-		return
+		return 0
 	}
-	local := func(buffer uintptr, chunk uint8) []byte {
+	local := func(buffer uintptr, chunk uint16) []byte {
 		return bytesAt(buffer+uintptr(uint64(chunk)*r.ChunkBytes+position), bytes)
 	}
 	sources, sends := e.sources[:0], e.messages[op.Receives:len(links)]
@@ -184,7 +190,7 @@ func (e *executor) move(r *running, op program.Op, links []program.Link, positio
 	if len(sources) > 1 || r.IsLocal && r.isScaled {
 		divisor := 1
 		if r.Scaling == device.Divided && op.Flags&program.Final != 0 {
-			divisor = len(e.links)
+			divisor = e.jobRanks
 		}
 		arith.Reduce(first, sources, r.Signature.Type, r.Fold, divisor)
 	} else if &first[0] != &sources[0].Data[0] {
@@ -193,4 +199,5 @@ func (e *executor) move(r *running, op program.Op, links []program.Link, positio
 	for _, m := range sends {
 		copy(m.slot(bytes), first)
 	}
+	return bytes
 }

@@ -69,6 +69,23 @@ func (Memory) Allocate(bytes uint64) (device.Mapping, error) {
 	return mappingOf(memory), nil
 }
 
+// Pin implements device.Device.
+func (m Memory) Pin(bytes int) (device.Pinned, error) {
+	mapping, err := m.Allocate(uint64(bytes))
+	if err != nil {
+		return device.Pinned{}, err
+	}
+	// After a fork, a write would otherwise move the parent to a copy that no GPU or NIC sees.
+	if err := unix.Madvise(bytesAt(mapping.Address, bytes), unix.MADV_DONTFORK); err != nil {
+		mapping.Unmap()
+		return device.Pinned{}, fmt.Errorf("keeping memory from forked children: %w", err)
+	}
+	return device.Pinned{OnHost: mapping.Address, Mapping: mapping}, nil
+}
+
+// Enter implements device.Device.
+func (Memory) Enter() (func(), error) { return func() {}, nil }
+
 func mappingOf(memory []byte) device.Mapping {
 	return device.Mapping{Address: addressOf(memory), Unmap: func() { _ = unix.Munmap(memory) }}
 }

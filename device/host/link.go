@@ -1,10 +1,6 @@
 package host
 
 import (
-	"time"
-
-	"golang.org/x/sys/unix"
-
 	"tutti/core/status"
 	"tutti/transport/fifo"
 )
@@ -22,25 +18,40 @@ type pipe struct {
 
 // link is this rank's side of a pair of inboxes.
 type link struct {
-	peer          int
+	seat          int
+	isRemote      bool
 	inbox, outbox *fifo.Header
-	// pipes is indexed by traffic and then by 1 for receiving.
+	// Each traffic's pipes are indexed by 1 for receiving. On a remote link, only one traffic's are used.
 	collective, exchange [2]pipe
 	sends, receives      uint32
-	receiveNotes         [fifo.NoteDepth]status.Note
+	receiveNotes         *status.Notes
 }
 
-func (l *link) connect(peer int, addresses fifo.Link, geometry fifo.Geometry) {
-	l.peer, l.inbox, l.outbox = peer, At[fifo.Header](addresses.Inbox), At[fifo.Header](addresses.Outbox)
+func (l *link) pipes(class fifo.Class, incoming, outgoing uintptr, slotBytes int) [2]pipe {
+	return [2]pipe{
+		{link: l, class: class, isSend: true, slots: outgoing, slotBytes: slotBytes},
+		{link: l, class: class, slots: incoming, slotBytes: slotBytes},
+	}
+}
+
+func localLink(seat int, addresses fifo.Link, geometry fifo.Geometry) *link {
+	l := &link{seat: seat, inbox: At[fifo.Header](addresses.Inbox), outbox: At[fifo.Header](addresses.Outbox), receiveNotes: new(status.Notes)}
 	pipes := func(traffic fifo.Class) [2]pipe {
 		class := traffic.With(fifo.Simple)
-		offset, slotBytes := uintptr(geometry.Offset(class)), geometry.SlotBytes[class]
-		return [2]pipe{
-			{link: l, class: class, isSend: true, slots: addresses.Outbox + offset, slotBytes: slotBytes},
-			{link: l, class: class, slots: addresses.Inbox + offset, slotBytes: slotBytes},
-		}
+		offset := uintptr(geometry.Offset(class))
+		return l.pipes(class, addresses.Inbox+offset, addresses.Outbox+offset, geometry.SlotBytes[class])
 	}
 	l.collective, l.exchange = pipes(fifo.Collective), pipes(fifo.Exchange)
+	return l
+}
+
+func remoteLink(seat int, remote fifo.Remote) *link {
+	inbox, outbox := remote.Boxes(0)
+	incoming, outgoing := remote.SlotsOf(0)
+	l := &link{seat: seat, isRemote: true, inbox: At[fifo.Header](inbox), outbox: At[fifo.Header](outbox)}
+	l.collective = l.pipes(fifo.RemoteClass, incoming, outgoing, remote.SlotBytes)
+	l.exchange, l.receiveNotes = l.collective, &l.outbox.Calls
+	return l
 }
 
 // message is one message of a call.
@@ -73,69 +84,14 @@ func (m message) isReady() bool {
 }
 
 // signal tells the peer that this rank is done with the slot.
-func (m message) signal() {
+func (e *executor) signal(m message, label fifo.Label) {
 	if m.isSend {
+		if m.isRemote {
+			m.outbox.Labels[m.number%fifo.SimpleDepth] = label
+			e.remoteSends++
+		}
 		m.ready(m.outbox).Flag.Store(m.flag)
 	} else {
 		m.outbox.Consumed[m.class].Store(uint64(m.number + 1))
 	}
-}
-
-// backOff pauses after a number of failed polls. It yields first, as the peer may need this CPU, and
-// sleeps once the wait is long. It reports whether the wait is long enough to count as a stall.
-func backOff(polls int) bool {
-	const spins, yields = 200, 2000
-	switch {
-	case polls < spins:
-	case polls < spins+yields:
-		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
-	default:
-		_ = unix.Nanosleep(&unix.Timespec{Nsec: int64(min(polls-spins-yields, 1000)) * 1000}, nil)
-		return true
-	}
-	return false
-}
-
-// stall is how long a wait has lasted.
-type stall struct {
-	since, reported time.Time
-	departures      uint64
-}
-
-// persist follows each failed poll of a stalled wait, as its twin in the kernels does. False ends the wait.
-func (e *executor) persist(s *stall, l *link) bool {
-	now := time.Now()
-	if s.since.IsZero() {
-		*s = stall{since: now, reported: now}
-	}
-	if now.Sub(s.reported) >= status.ReportInterval {
-		s.reported = now
-		e.record.Report(l.peer, status.Wait{For: now.Sub(s.since), Departures: s.departures})
-		e.compareNotes(l.peer, l.receiveNotes[:], l.inbox.Sends[:])
-		e.compareNotes(l.peer, e.callNotes[:], l.inbox.Calls[:])
-		s.departures = e.record.Departures.Load()
-	}
-	return e.record.Command() == status.Proceed
-}
-
-// compareNotes reports the oldest call on which two ranks disagree.
-func (e *executor) compareNotes(peer int, mine, theirs []status.Note) {
-	oldest := ^uint32(0)
-	for i := range mine {
-		if d, differs := status.Compare(&mine[i], &theirs[i]); differs && d.Number <= oldest {
-			oldest = d.Number
-			e.record.Mismatches[peer].Mine.Store(d.Number, d.Mine)
-			e.record.Mismatches[peer].Theirs.Store(d.Number, d.Theirs)
-		}
-	}
-}
-
-func (e *executor) await(m message) bool {
-	var s stall
-	for polls := 0; !m.isReady(); polls++ {
-		if backOff(polls) && !e.persist(&s, m.link) {
-			return false
-		}
-	}
-	return true
 }

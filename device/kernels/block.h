@@ -27,8 +27,8 @@ struct alignas(8) Task {
   Protocol protocol;
   bool isRagged;  // the local buffers cannot be accessed in whole, aligned packs
   bool isReduction;
-  u8 divisor;       // for integer averages, else 0
   bool multicasts;  // its messages are summed, and spread, by the switch
+  u16 divisor;      // for integer averages, else 0
   u64 localScale;
 };
 
@@ -64,6 +64,7 @@ struct Block {
   Lane lane;
   State* state;
   volatile u32 isAborted;
+  u16 nodeRanks;
   bool readsFar;
   Arithmetic arithmetic;
   Task tasks[MaxTasks];
@@ -71,7 +72,7 @@ struct Block {
   Port ports[MaxPorts];
   Signal signals[MaxPorts];
   u64 scales[MaxPorts];
-  u8 portPeers[MaxPorts];
+  u16 portSeats[MaxPorts];
   union {
     alignas(16) char batch[MaxCallBytes];
     struct {
@@ -83,5 +84,14 @@ struct Block {
 };
 
 TUTTI_INLINE Block& block() { return port::shared<Block>(); }
+
+// The first seats are loaded with the lane. The others stay in the state's pages.
+TUTTI_INLINE Peer& peerAt(u32 seat) {
+  if (seat < MaxRanks) return block().lane.peers[seat];
+  return block().state->pages[seat / PageSeats][port::block() * PageSeats + seat % PageSeats];
+}
+
+// Whether the proxy stands at the other end of a seat's link.
+TUTTI_INLINE bool isRemote(u32 seat) { return seat >= block().nodeRanks; }
 
 }  // namespace tutti

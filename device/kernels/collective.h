@@ -49,7 +49,7 @@ TUTTI_INLINE void describeTask(const Launch& launch, const Call& call, Op op, Ti
   if (task.output == task.input && op.localPlace != NoSource && !task.isReduction) task.output = nullptr;
   if (task.output == nullptr && task.sends == 0) task.bytes = 0;
   prefetchInput(task);
-  task.divisor = call.scaling == Divided && op.flags & Op::Final ? launch.comm.ranks : 0;
+  task.divisor = call.scaling == Divided && op.flags & Op::Final ? launch.jobRanks : 0;
   block().units[index] = cutIntoUnits(task, call.isMisaligned);
   task.localScale = !isScaled(call) || op.flags & Op::ReadsOutput ? unitScale(call.type) : ownScale(call);
   block().tasks[index] = task;
@@ -75,26 +75,39 @@ TUTTI_INLINE u32 messagesBefore(Link link, Tick tick) {
   return (link.earlier & activeCounts) * 0x1111 >> 12 & 15;
 }
 
+// Describes this thread's send to the proxy, once the step's tasks are there.
+TUTTI_INLINE u64 labelOf(const Call& call, Link link, Tick tick) {
+  const Task* task = block().tasks;
+  TUTTI_ROLLED
+  while (port::thread() >= u32{task->firstPort} + task->receives + task->sends) task++;
+  u64 position = tick.position - u64{(link.lags >> Op::LagShift) * u32{call.lanes}} * call.sliceBytes;
+  bool isLast = port::block() + 1 == call.lanes || position + call.sliceBytes >= call.chunkBytes;
+  return makeLabel(*task, call.type, call.fold, isLast ? 0 : port::block() + 1);
+}
+
 // The first threads take a link each, and the last ones an operation.
 TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* code, Step step, Tick tick, u32 number) {
   u32 me = port::thread(), fromEnd = port::threads() - 1 - me;
+  const Link* links = reinterpret_cast<const Link*>(code + step.linksAt);
   if (fromEnd < step.ops) {
-    describeTask(launch, call, reinterpret_cast<const Op*>(code + step.opsAt)[fromEnd], tick, fromEnd);
+    describeTask(launch, call, reinterpret_cast<const Op*>(links + step.links)[fromEnd], tick, fromEnd);
   }
+  u64* label = nullptr;
   u32* counter = nullptr;
   u32 counted = 0;
   if (me < step.links) {
     Signal& signal = block().signals[me];
     signal.at = 0;
-    Link link = reinterpret_cast<const Link*>(code + step.linksAt)[me];
-    if (tick.activeLags >> link.lag & 1) {
+    Link link = links[me];
+    if (tick.activeLags >> (link.lags >> Op::LagShift) & 1) {
       u32 fifoClass = link.multicast != 0 ? link.multicast : CollectiveLL + call.protocol;
-      Message message{link.peer,        fifoClass, call.protocol,
-                      link.isSend != 0, 0,         numberedSignature(call.signature, number)};
-      message.number = message.counter() + messagesBefore(link, tick);
-      bool isLast = (link.laterLags & tick.activeLags) == 0;
-      if ((call.protocol != Simple && !message.isSend) || await(message)) {
+      Message message =
+          Message::next(link.seat, fifoClass, call.protocol, link.isSend, numberedSignature(call.signature, number));
+      message.number += messagesBefore(link, tick);
+      bool isLast = (link.lags & tick.activeLags) == 0;
+      if ((message.protocol != Simple && !message.isSend) || await(message)) {
         signal = message.open(launch, me, isLast);
+        label = message.label();
         if (isScaled(call)) shareScale(call, message, link);
       }
       if (isLast) counter = &message.counter();
@@ -103,6 +116,7 @@ TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* co
   }
   if (port::barrierAny(block().isAborted)) return false;
   if (counter != nullptr) *counter = counted;
+  if (label != nullptr) announce(label, labelOf(call, links[me], tick));
   return finishStep<true>(step.ops, step.links);
 }
 
@@ -124,7 +138,11 @@ TUTTI_INLINE Tick nextTick(const Call& call, Entry entry, Tick tick) {
 // `number` counts the calls that this lane has served, this one included.
 TUTTI_INLINE bool runCall(const Launch& launch, const char* batch, const Call& call, u32 number) {
   if (isNew(call)) postNote(launch.comm, call, number, LaneBoxes{});
+  if (isNew(call) && launch.remoteStatus != nullptr && port::block() == 0 && port::thread() == port::threads() - 1) {
+    port::storeRelaxed(launch.remoteStatus->calls + number % NoteDepth, makeNote(number, call.what, call.count));
+  }
   const char* code = batch + call.codeAt;
+  if (call.isResident) code = *reinterpret_cast<const char* const*>(code);
   Entry entry = reinterpret_cast<const Entry*>(code)[call.programs == 1 ? 0 : port::block() % call.programs];
   Tick tick{u64{port::block()} * call.sliceBytes, 1};
   TUTTI_ROLLED

@@ -15,15 +15,18 @@ TUTTI_INLINE void seekTransfer(Cursor& cursor, const Transfer* transfers, Queue 
 
 // Numbers a transfer. The first lane also notes its size, for a receiver that stalls.
 TUTTI_INLINE void startTransfer(Cursor& cursor, const Transfer& transfer, Queue queue) {
-  Peer& link = block().lane.peers[queue.peer];
+  Peer& link = peerAt(queue.seat);
   u32 number = queue.isSend ? ++link.sends : ++link.receives;
   cursor = {u64{port::block()} * transfer.sliceBytes, cursor.transfer, 0, true, {}};
   if (port::block() != 0) return;
-  Note* notes = queue.isSend ? reinterpret_cast<Header*>(link.outbox)->sends : block().state->receives[queue.peer];
+  Header* outbox = reinterpret_cast<Header*>(link.outbox);
+  Note* notes = queue.isSend           ? outbox->sends
+                : isRemote(queue.seat) ? outbox->calls
+                                       : block().state->receives[queue.seat];
   port::storeRelaxed(notes + number % NoteDepth, makeNote(number, transfer.what, transfer.bytes));
 }
 
-TUTTI_OUTLINE void persistInQueue(Cursor& cursor, u32 peer) { persist(cursor.stall, peer); }
+TUTTI_OUTLINE void persistInQueue(Cursor& cursor, u32 seat) { persist(cursor.stall, seat); }
 
 // Describes the queue's next slice as a task, if its slot is ready.
 TUTTI_INLINE Signal offerSlice(const Launch& launch, const Transfer* transfers, Queue queue) {
@@ -31,20 +34,15 @@ TUTTI_INLINE Signal offerSlice(const Launch& launch, const Transfer* transfers, 
   Cursor& cursor = block().cursors[me];
   const Transfer& transfer = transfers[cursor.transfer];
   if (!cursor.isStarted) startTransfer(cursor, transfer, queue);
-  const Peer& link = block().lane.peers[queue.peer];
-  Message message{queue.peer,
-                  u32{ExchangeLL} + transfer.protocol,
-                  transfer.protocol,
-                  queue.isSend != 0,
-                  0,
-                  numberedSignature(transfer.signature, queue.isSend ? link.sends : link.receives)};
-  message.number = message.counter();
+  const Peer& link = peerAt(queue.seat);
+  Message message = Message::next(queue.seat, u32{ExchangeLL} + transfer.protocol, transfer.protocol, queue.isSend,
+                                  numberedSignature(transfer.signature, queue.isSend ? link.sends : link.receives));
 
   // Once the first line of an LL message is here, its sender needs nobody to write the rest.
   Port slot = message.port(launch);
-  bool isLLReceive = transfer.protocol == LL && !message.isSend;
+  bool isLLReceive = message.protocol == LL && !message.isSend;
   if (!(isLLReceive ? carriesFlags(loadLine(slot), slot) : message.poll())) {
-    if (++cursor.idleTurns >= EagerPolls) persistInQueue(cursor, queue.peer);
+    if (++cursor.idleTurns >= EagerPolls) persistInQueue(cursor, queue.seat);
     port::pause();
     return {};
   }
@@ -64,6 +62,7 @@ TUTTI_INLINE Signal offerSlice(const Launch& launch, const Transfer* transfers, 
   task.protocol = transfer.protocol;
   block().units[me] = cutIntoUnits(task, reinterpret_cast<uintptr_t>(transfer.buffer) % 16 != 0);
   block().tasks[me] = task;
+  if (u64* label = message.label()) announce(label, makeLabel(task, Int8, Sum, 0));
 
   cursor.position += u64{transfer.lanes} * transfer.sliceBytes;
   if (cursor.position >= transfer.bytes) seekTransfer(cursor, transfers, queue, cursor.transfer + 1);

@@ -47,13 +47,44 @@ TUTTI_INLINE void send(const Signal& signal) {
   }
 }
 
+// The twin of fifo.Label.
+TUTTI_INLINE u64 makeLabel(const Task& task, Type type, Fold fold, u32 nextLane) {
+  return task.bytes | u64{task.protocol} << 32 | u64{type} << 36 | u64{fold} << 40 | u64{nextLane} << 48;
+}
+
+TUTTI_INLINE void announce(u64* at, u64 label) {
+  port::storeRelaxed(at, label);
+  port::countShared(&block().lane.remoteSends);
+}
+
+// Waits until the network has taken all of the lane's messages, so that they arrive even if the process
+// ends with the kernel. One thread calls it.
+TUTTI_OUTLINE void awaitProxy(const Status* status) {
+  const u64* sent = &status->sent[port::block()];
+  Stall stall{};
+  for (u32 polls = 0; static_cast<u32>(port::loadRelaxed(sent)) != block().lane.remoteSends; port::pause()) {
+    if (++polls > EagerPolls && !persist(stall, ProxySeat)) return;
+  }
+}
+
 struct Message {
-  u32 peer, fifoClass;
+  u32 seat, fifoClass;
   Protocol protocol;
   bool isSend;
   u32 number, signature;
 
-  TUTTI_INLINE Peer& link() const { return block().lane.peers[peer]; }
+  // The next message of a FIFO. A remote seat has only Simple's, whatever lies in its slots.
+  static TUTTI_INLINE Message next(u32 seat, u32 fifoClass, Protocol protocol, bool isSend, u32 signature) {
+    Message message{seat, fifoClass, protocol, isSend, 0, signature};
+    if (isRemote(seat)) {
+      message.fifoClass = CollectiveSimple;
+      message.protocol = Simple;
+    }
+    message.number = message.counter();
+    return message;
+  }
+
+  TUTTI_INLINE Peer& link() const { return peerAt(seat); }
   TUTTI_INLINE Header* inbox() const { return reinterpret_cast<Header*>(link().inbox); }
   TUTTI_INLINE Header* outbox() const { return reinterpret_cast<Header*>(link().outbox); }
   TUTTI_INLINE u32& counter() const { return isSend ? link().sent[fifoClass] : link().received[fifoClass]; }
@@ -66,7 +97,7 @@ struct Message {
   // memory, and each other end its own.
   TUTTI_INLINE char* multicastSlots(const Launch& launch, Shape shape) const {
     bool isOwner = isSend == (fifoClass == Spread);
-    u32 owner = isOwner ? launch.comm.rank : peer;
+    u32 owner = isOwner ? launch.comm.rank : seat;
     return (isOwner ? launch.allView : launch.ownView) +
            (port::block() * launch.comm.ranks + owner) * SimpleDepth * shape.slotBytes;
   }
@@ -75,7 +106,16 @@ struct Message {
     Shape shape = launch.shapes[fifoClass];
     char* box = isSend != (protocol == Simple && link().pulls) ? link().outbox : link().inbox;
     if (isMulticast()) box = multicastSlots(launch, shape);
+    if (isRemote(seat)) {
+      box = isSend ? link().outgoing : link().incoming;
+      shape.offset = 0;
+    }
     return llPort(box + (shape.offset + (number & (depthOf(protocol) - 1)) * shape.slotBytes), number, signature);
+  }
+
+  // Where the proxy looks for the label of a send, or null. The flag's release covers a store to it.
+  TUTTI_INLINE u64* label() const {
+    return isSend && isRemote(seat) ? &outbox()->labels[number % SimpleDepth] : nullptr;
   }
 
   TUTTI_INLINE bool isCoveredBy(u32 credit) const {
@@ -105,7 +145,7 @@ TUTTI_OUTLINE void wipe(char* slot, u32 bytes) {
 TUTTI_INLINE Signal Message::open(const Launch& launch, u32 portIndex, bool isLast) const {
   Port opened = port(launch);
   block().ports[portIndex] = opened;
-  block().portPeers[portIndex] = peer;
+  block().portSeats[portIndex] = seat;
   if (isMulticast()) port::fenceAlias();
   if (!isSend) return {isLast ? reinterpret_cast<uintptr_t>(&outbox()->consumed[fifoClass]) : 0, number + 1};
   if (protocol == Simple) {
@@ -118,7 +158,7 @@ TUTTI_INLINE Signal Message::open(const Launch& launch, u32 portIndex, bool isLa
 
 TUTTI_OUTLINE bool awaitStalled(Message message) {
   for (Stall stall{}; !message.poll(); port::pause()) {
-    if (!persist(stall, message.peer)) return false;
+    if (!persist(stall, message.seat)) return false;
   }
   return true;
 }

@@ -74,6 +74,7 @@ TUTTI_INLINE void serveLane(const Launch& launch) {
   if (port::thread() == 0) {
     shared.state = state;
     shared.isAborted = false;
+    shared.nodeRanks = launch.comm.ranks;
     shared.readsFar = launch.comm.readsFar;
   }
 
@@ -81,14 +82,20 @@ TUTTI_INLINE void serveLane(const Launch& launch) {
   Counts counts = lane->counts;
   // After an abort, this batch's input may be the output of a call that never finished.
   u32 wasAborted = state->isAborted;
-  copyPacks(shared.lane.peers, lane->peers, launch.comm.ranks * sizeof(Peer));
+  if (launch.remoteStatus != nullptr && port::thread() == 0) shared.lane.remoteSends = lane->remoteSends;
+  copyPacks(shared.lane.peers, lane->peers, launch.seats * sizeof(Peer));
   bool isDone = !port::barrierAny(wasAborted);
   if constexpr (IsCollective) {
     isDone = isDone && runCalls(launch, counts);
   } else {
     isDone = isDone && runExchange(launch, launch.batchBytes <= InlineBytes ? shared.batch : state->table);
   }
-  copyPacks(lane->peers, shared.lane.peers, launch.comm.ranks * sizeof(Peer));
+  copyPacks(lane->peers, shared.lane.peers, launch.seats * sizeof(Peer));
+  if (launch.remoteStatus != nullptr && isDone && port::thread() == 0) {
+    lane->remoteSends = shared.lane.remoteSends;
+    awaitProxy(launch.remoteStatus);
+    isDone = !shared.isAborted;
+  }
   finish(launch.comm, counts, isDone);
 }
 

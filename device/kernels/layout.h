@@ -39,6 +39,7 @@ struct Ready {
 struct Header {
   u64 consumed[Classes];
   Ready ready[Classes][SimpleDepth];
+  u64 labels[SimpleDepth];
   Note calls[NoteDepth];
   Note sends[NoteDepth];
 };
@@ -54,9 +55,13 @@ struct alignas(16) Peer {
   u32 received[Classes];
   u32 credit[Classes];
   u32 sends, receives, pulls;
+  char* incoming;
+  char* outgoing;
 };
 
 // core/status
+
+constexpr u32 MaxLanes = 256, ProxySeat = 0xffff;
 
 enum Command : u64 { Proceed, Release, Trap };
 
@@ -69,6 +74,8 @@ struct Status {
   u64 departures;
   u64 waits[MaxRanks];
   Mismatch mismatches[MaxRanks];
+  Note calls[NoteDepth];
+  u64 sent[MaxLanes];
 };
 
 struct Turnstile {
@@ -79,28 +86,28 @@ struct Turnstile {
 
 constexpr u8 NoSource = 0xff;
 
-struct alignas(8) Op {
+struct alignas(4) Op {
   enum Flag : u8 { ReadsOutput = 1, WritesOutput = 2, Final = 4, Multicasts = 8 };
   static constexpr int LagShift = 4;
 
   u8 firstLink, receives, sends, localPlace;
-  u8 flags, sourceChunk, outputChunk, extentChunk;
+  u8 flags, unused;
+  u16 sourceChunk, outputChunk, extentChunk;
 };
 
 struct alignas(8) Link {
-  u8 peer, isSend, isRaw;
-  u8 lag, laterLags;
+  u16 seat;
+  u8 isSend, isRaw, lags;
   Class multicast;
   u16 earlier;
 };
 
-struct alignas(4) Entry {
-  u16 stepsAt;
-  u8 steps, maxLag;
+struct alignas(16) Entry {
+  u32 stepsAt, steps, maxLag;
 };
 
 struct alignas(8) Step {
-  u16 opsAt, linksAt;
+  u32 linksAt;
   u8 ops, links;
 };
 
@@ -124,7 +131,7 @@ struct alignas(16) Call {
   Type type;
   Fold fold;
   Scaling scaling;
-  u8 isLocal, isMisaligned, burst, isRooted;
+  u8 isLocal, isMisaligned, burst, isRooted, isResident;
   u32 onlyTick;
 };
 
@@ -136,10 +143,8 @@ struct alignas(16) Transfer {
   Protocol protocol;
 };
 
-struct alignas(8) Queue {
-  u32 transfersAt;
-  u16 transfers;
-  u8 peer, isSend;
+struct alignas(16) Queue {
+  u32 transfersAt, transfers, seat, isSend;
 };
 
 struct alignas(8) Counts {
@@ -148,14 +153,17 @@ struct alignas(8) Counts {
 
 struct alignas(16) Lane {
   Counts counts;
+  u32 remoteSends;
   Peer peers[MaxRanks];
 };
 
 constexpr u32 TableBytes = 1 << 20;
+constexpr u32 PageSeats = 512, Pages = 128;
 
 struct State {
   u32 finishedBlocks, isAborted;
   Status* status;
+  Peer* pages[Pages];
   Note calls[NoteDepth];
   Note receives[MaxRanks][NoteDepth];
   alignas(16) char table[TableBytes];
@@ -169,8 +177,8 @@ struct Communicator {
   u16 isCounted, readsFar;
 };
 
-constexpr u32 InlineBytes = 912;
-constexpr u32 MaxCallBytes = 4608;
+constexpr u32 InlineBytes = 896;
+constexpr u32 MaxCallBytes = 4096;
 
 struct Launch {
   Communicator comm;
@@ -178,6 +186,8 @@ struct Launch {
   char* allView;
   Shape shapes[Classes];
   u32 batchBytes, count;
+  u32 seats, jobRanks;
+  Status* remoteStatus;
   alignas(16) char batch[InlineBytes];
 };
 

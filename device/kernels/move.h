@@ -87,7 +87,7 @@ TUTTI_OUTLINE bool awaitLines(u32 firstPort, u32 ports, u32 at, int left) {
       from.slot += at;
       typename Wire::Loaded loaded;
       for (Stall stall{}; Wire::load(loaded, from, row), !Wire::hasArrived(loaded, from); port::pause()) {
-        if (!persist(stall, block().portPeers[i])) return false;
+        if (!persist(stall, block().portSeats[i])) return false;
       }
     }
   }

@@ -130,6 +130,9 @@ TUTTI_INLINE void fence() { asm volatile("fence.sc.sys;" ::: "memory"); }
 // Adds one, with release order among this GPU's threads. Only for this GPU's own memory.
 TUTTI_INLINE void countLocal(u32* at) { asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(at) : "memory"); }
 
+// Adds one to a word of the block's shared memory.
+TUTTI_INLINE void countShared(u32* at) { atomicAdd(at, 1); }
+
 #define TUTTI_PACK_ACCESS(Name, qualifiers)                                                                         \
   TUTTI_INLINE void load##Name(Pack<4>& pack, const void* at) {                                                     \
     asm volatile("ld" qualifiers ".v4.u32 {%0, %1, %2, %3}, [%4];"                                                  \

@@ -61,6 +61,7 @@ TUTTI_INLINE void compareNotes(const Note* mine, const Note* theirs, Mismatch* r
 
 // Called after each failed poll of a stalled wait; false ends the wait. A report echoes the count
 // of departures read before that poll, which proves that a departed peer did not send the message.
+// The inbox is null for a remote seat, whose notes the host compares.
 TUTTI_INLINE bool report(Stall& stall, State* state, const char* inbox, u32 peer) {
   u64 now = port::nanoseconds();
   if (stall.since == 0) stall = {now, now, 0};
@@ -68,8 +69,9 @@ TUTTI_INLINE bool report(Stall& stall, State* state, const char* inbox, u32 peer
   stall.reported = now;
 
   Status* status = state->status;
-  port::storeRelaxed(&status->waits[peer], stall.departures << 32 | static_cast<u32>((now - stall.since) >> 20));
-  if (port::block() == 0) {
+  port::storeRelaxed(&status->waits[peer % MaxRanks],
+                     stall.departures << 48 | u64{peer} << 32 | static_cast<u32>((now - stall.since) >> 20));
+  if (port::block() == 0 && inbox != nullptr) {
     const Header* header = reinterpret_cast<const Header*>(inbox);
     compareNotes(state->receives[peer], header->sends, &status->mismatches[peer]);
     compareNotes(state->calls, header->calls, &status->mismatches[peer]);
@@ -81,9 +83,10 @@ TUTTI_INLINE bool report(Stall& stall, State* state, const char* inbox, u32 peer
 }
 
 // report for a block that runs steps. One thread's release ends the waits of all.
-TUTTI_INLINE bool persist(Stall& stall, u32 peer) {
+TUTTI_INLINE bool persist(Stall& stall, u32 seat) {
   Block& shared = block();
-  if (!shared.isAborted && !report(stall, shared.state, shared.lane.peers[peer].inbox, peer)) shared.isAborted = true;
+  const char* inbox = isRemote(seat) ? nullptr : shared.lane.peers[seat].inbox;
+  if (!shared.isAborted && !report(stall, shared.state, inbox, seat)) shared.isAborted = true;
   return !shared.isAborted;
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"tutti/core/coll"
+	"tutti/core/status"
 	"tutti/graph/plan"
 	"tutti/transport/fifo"
 )
@@ -16,8 +17,9 @@ const (
 	MaxLinks = 4 * coll.MaxRanks
 )
 
-// MaxCodeBytes is the size of the largest Set that the kernels hold.
-const MaxCodeBytes = 4500
+// MaxSeats bounds the seats of a rank. A seat is an executor's number for a link: the ranks of its
+// node come first, and then each fifo.Remote in the order of its first use.
+const MaxSeats = status.ProxySeat
 
 // NoSource is the LocalPlace of an operation that reads only messages.
 const NoSource = 0xff
@@ -36,21 +38,20 @@ type Op struct {
 	FirstLink, Receives, Sends uint8
 	// LocalPlace is the number of receives before the source that is a chunk, or NoSource.
 	LocalPlace               uint8
-	Flags                    uint8
-	SourceChunk, OutputChunk uint8
+	Flags, _                 uint8
+	SourceChunk, OutputChunk uint16
 	// ExtentChunk is the chunk whose length the operation has.
-	ExtentChunk uint8
+	ExtentChunk uint16
 }
 
 // Link is one message of a step.
 type Link struct {
-	Peer   uint8
+	Seat   uint16
 	IsSend bool
 	// IsRaw marks a source that is the peer's input, still to be scaled.
 	IsRaw bool
-	Lag   uint8
-	// LaterLags has bit k set if the step has a later message in this FIFO with lag k.
-	LaterLags uint8
+	// Lags has bit k set if the step has a later message in this FIFO with lag k. Its own lag is above LagShift.
+	Lags uint8
 	// Multicast is fifo.Summed or fifo.Spread, or 0 for the class of the call's protocol.
 	Multicast fifo.Class
 	// Earlier counts, in 4 bits for each lag, the step's earlier messages in this FIFO.
@@ -59,8 +60,8 @@ type Link struct {
 
 // Step is a plan.Step.
 type Step struct {
-	Ops   []Op
 	Links []Link
+	Ops   []Op
 }
 
 // Program is what one rank runs on a lane.
@@ -70,13 +71,16 @@ type Program struct {
 	MaxLag int
 }
 
+// Seating gives the seat through which a message travels.
+type Seating func(plan.Operand) uint16
+
 // Lower returns the program of a rank's part.
-func Lower(part *plan.Part) (*Program, error) {
+func Lower(part *plan.Part, seatOf Seating) (*Program, error) {
 	p := &Program{}
 	for i, ops := range part.Steps {
 		var step Step
 		for j, op := range ops {
-			step.add(op, part.Facts[i][j])
+			step.add(op, part.Facts[i][j], seatOf)
 			p.MaxLag = max(p.MaxLag, op.Lag)
 		}
 		if len(step.Ops) > MaxOps || len(step.Links) > MaxLinks {
@@ -88,10 +92,11 @@ func Lower(part *plan.Part) (*Program, error) {
 	return p, nil
 }
 
-func (s *Step) add(op plan.Op, facts plan.Facts) {
+func (s *Step) add(op plan.Op, facts plan.Facts, seatOf Seating) {
+	lag := uint8(op.Lag << LagShift)
 	lowered := Op{
 		FirstLink: uint8(len(s.Links)), LocalPlace: NoSource,
-		Flags: uint8(op.Lag << LagShift), ExtentChunk: uint8(facts.Chunk),
+		Flags: lag, ExtentChunk: uint16(facts.Chunk),
 	}
 	if facts.Final {
 		lowered.Flags |= Final
@@ -101,11 +106,11 @@ func (s *Step) add(op plan.Op, facts plan.Facts) {
 			lowered.Flags |= Multicasts
 		}
 		if from.Space.IsMessage() {
-			s.Links = append(s.Links, Link{Peer: uint8(from.Index), Multicast: multicastClass(from.Space), IsRaw: facts.Raw>>i&1 != 0, Lag: uint8(op.Lag)})
+			s.Links = append(s.Links, Link{Seat: seatOf(from), Multicast: multicastClass(from.Space), IsRaw: facts.Raw>>i&1 != 0, Lags: lag})
 			lowered.Receives++
 			continue
 		}
-		lowered.LocalPlace, lowered.SourceChunk = uint8(i), uint8(from.Index)
+		lowered.LocalPlace, lowered.SourceChunk = uint8(i), uint16(from.Index)
 		if from.Space == plan.Output {
 			lowered.Flags |= ReadsOutput
 		}
@@ -115,18 +120,18 @@ func (s *Step) add(op plan.Op, facts plan.Facts) {
 			lowered.Flags |= Multicasts
 		}
 		if to.Space.IsMessage() {
-			s.Links = append(s.Links, Link{Peer: uint8(to.Index), Multicast: multicastClass(to.Space), IsSend: true, Lag: uint8(op.Lag)})
+			s.Links = append(s.Links, Link{Seat: seatOf(to), Multicast: multicastClass(to.Space), IsSend: true, Lags: lag})
 			lowered.Sends++
 		} else {
 			lowered.Flags |= WritesOutput
-			lowered.OutputChunk = uint8(to.Index)
+			lowered.OutputChunk = uint16(to.Index)
 		}
 	}
 	s.Ops = append(s.Ops, lowered)
 }
 
 func multicastClass(space plan.Space) fifo.Class {
-	return [...]fifo.Class{plan.Summed: fifo.Summed, plan.Spread: fifo.Spread}[space]
+	return [...]fifo.Class{plan.Summed: fifo.Summed, plan.Spread: fifo.Spread, plan.Switch: 0}[space]
 }
 
 // orderLinks lets each link find its message's number alone, whichever lags are active in a tick.
@@ -135,9 +140,9 @@ func (s *Step) orderLinks() {
 	for i := range s.Links {
 		later := &s.Links[i]
 		for j := range i {
-			if earlier := &s.Links[j]; earlier.Peer == later.Peer && earlier.IsSend == later.IsSend && earlier.Multicast == later.Multicast {
-				later.Earlier += 1 << (4 * earlier.Lag)
-				earlier.LaterLags |= 1 << later.Lag
+			if earlier := &s.Links[j]; earlier.Seat == later.Seat && earlier.IsSend == later.IsSend && earlier.Multicast == later.Multicast {
+				later.Earlier += 1 << (4 * (earlier.Lags >> LagShift))
+				earlier.Lags |= 1 << (later.Lags >> LagShift)
 			}
 		}
 	}
@@ -150,44 +155,41 @@ type Set struct {
 	Code []byte
 	// Width is the most operations that any step has.
 	Width int
+	// ResidentAt is the address of the code on the GPU, if it is too long to travel with each call.
+	ResidentAt uintptr
 }
 
 // Entry starts a program in Set.Code. Offsets are from the start of the code.
-type Entry struct {
-	StepsAt       uint16
-	Steps, MaxLag uint8
-}
+type Entry struct{ StepsAt, Steps, MaxLag, _ uint32 }
 
-// StepEntry locates a step's records in Set.Code.
+// StepEntry locates a step's links in Set.Code. Its operations follow them.
 type StepEntry struct {
-	OpsAt, LinksAt uint16
-	Ops, Links     uint8
-	_              uint16
+	LinksAt    uint32
+	Ops, Links uint8
+	_          uint16
 }
 
 // NewSet encodes programs.
-func NewSet(programs []*Program) (*Set, error) {
+func NewSet(programs []*Program) *Set {
 	set := &Set{Programs: programs}
-	entries := make([]Entry, (len(programs)+1)&^1)
-	start := binary.Size(entries)
-	var body []byte
-	put := func(records any) uint16 {
-		at := start + len(body)
-		body, _ = binary.Append(body, binary.LittleEndian, records)
-		return uint16(at)
+	entries := make([]Entry, len(programs))
+	set.Code = make([]byte, binary.Size(entries))
+	put := func(records ...any) uint32 {
+		at := len(set.Code)
+		for _, record := range records {
+			set.Code, _ = binary.Append(set.Code, binary.LittleEndian, record)
+		}
+		set.Code = append(set.Code, make([]byte, -len(set.Code)&7)...)
+		return uint32(at)
 	}
 	for i, p := range programs {
 		steps := make([]StepEntry, len(p.Steps))
 		for j, step := range p.Steps {
-			steps[j] = StepEntry{OpsAt: put(step.Ops), LinksAt: put(step.Links), Ops: uint8(len(step.Ops)), Links: uint8(len(step.Links))}
+			steps[j] = StepEntry{LinksAt: put(step.Links, step.Ops), Ops: uint8(len(step.Ops)), Links: uint8(len(step.Links))}
 			set.Width = max(set.Width, len(step.Ops))
 		}
-		entries[i] = Entry{put(steps), uint8(len(steps)), uint8(p.MaxLag)}
-		if len(steps) > 0xff || start+len(body) > MaxCodeBytes {
-			return nil, fmt.Errorf("%d programs of %d steps are too large to encode", len(programs), len(steps))
-		}
+		entries[i] = Entry{StepsAt: put(steps), Steps: uint32(len(steps)), MaxLag: uint32(p.MaxLag)}
 	}
-	set.Code, _ = binary.Append(nil, binary.LittleEndian, entries)
-	set.Code = append(set.Code, body...)
-	return set, nil
+	_, _ = binary.Encode(set.Code, binary.LittleEndian, entries)
+	return set
 }

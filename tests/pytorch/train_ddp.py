@@ -75,6 +75,8 @@ def train(model: nn.Module, rank: int, ranks: int, device: torch.device) -> None
 
 def main() -> None:
     rank, ranks = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
+    if nodes := os.environ.get("PRETEND_NODES"):
+        os.environ["NCCL_HOSTID"] = f"node{rank % int(nodes)}"
     device = torch.device("cuda", rank % torch.cuda.device_count())
     torch.cuda.set_device(device)
     torch.manual_seed(rank)  # only the broadcast from rank 0 makes the replicas equal

@@ -51,7 +51,7 @@ func New(dir, libraries string, options Options) (*Machine, error) {
 		return nil, err
 	}
 	m := &Machine{dir, libraries, h}
-	return m, errors.Join(os.WriteFile(m.file("description"), h.description(), 0o600), writeSysfs(m.file("sys"), h))
+	return m, errors.Join(os.WriteFile(m.file("description"), h.description(), 0o600), writeSysfs(m.Sysfs(), h))
 }
 
 // Start builds the driver if need be, and makes a machine. A violation on it fails the test.
@@ -84,12 +84,15 @@ const machineVariable = "TUTTI_SIM_MACHINE"
 
 func (m *Machine) file(name string) string { return filepath.Join(m.dir, name) }
 
+// Sysfs is the root of the machine's.
+func (m *Machine) Sysfs() string { return m.file("sys") }
+
 // Env returns what a process needs added to its environment to run on the machine.
 func (m *Machine) Env() []string {
 	return []string{
 		"LD_LIBRARY_PATH=" + strings.TrimSuffix(m.libraries+":"+os.Getenv("LD_LIBRARY_PATH"), ":"),
 		machineVariable + "=" + m.dir,
-		"TUTTI_SYSFS=" + m.file("sys"),
+		"TUTTI_SYSFS=" + m.Sysfs(),
 	}
 }
 

@@ -10,61 +10,32 @@ import (
 	"flag"
 	"fmt"
 	"maps"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
 	"slices"
-	"syscall"
 	"testing"
 
 	"tutti/tests/sim"
+	"tutti/tests/suite"
 )
 
 var long = flag.Bool("long", false, "run the suite at full size, in one layout a machine")
 
 var layouts = []string{"processes", "threads", "one-thread"}
 
-// These tests use no GPU, or need a real one. TestCountAbove32Bits would take hours.
-const leftOut = "TestHeader|TestExports|TestLinks|TestBenchRe|TestHostMemory|TestPyTorch|TestCountAbove32Bits|TestSimulated"
-
-// These start programs of their own, and are the same in every layout.
-const withoutLayout = "TestBench|TestFork|TestPreload|TestDevShmIsFull"
-
-func buildSuite(t *testing.T) string {
-	sim.NeedKernels(t)
-	suite := filepath.Join(t.TempDir(), "suite")
-	if output, err := exec.Command("go", "test", "-c", "-o", suite, "tutti/tests").CombinedOutput(); err != nil {
-		t.Fatalf("building the suite: %v\n%s", err, output)
-	}
-	return suite
-}
-
 // runSuite runs the jobs of one layout, and fails unless each pattern matches a test that passes.
-func runSuite(t *testing.T, suite string, options sim.Options, layout string, third int, mustPass []string) {
+func runSuite(t *testing.T, program suite.Program, options sim.Options, layout string, third int, mustPass []string, args ...string) {
 	t.Parallel()
-	skipped := leftOut
-	if layout != layouts[0] {
-		skipped += "|" + withoutLayout
+	skipped := suite.WithoutJobs
+	if layout == layouts[0] && args == nil {
+		skipped = ""
 	}
-	args := []string{"-test.v", "-test.parallel=2", "-test.skip=" + skipped, "-layout=" + layout, "-stall=2m"}
-	args = append(args, fmt.Sprint("-test.short=", !*long), fmt.Sprint("-third=", third))
-	command := exec.CommandContext(t.Context(), suite, args...)
-	command.Dir, command.SysProcAttr = "..", &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	command.Env = slices.Concat(os.Environ(), sim.Start(t, options).Env(), []string{"TUTTI_DEVICE=cuda"})
-	output, err := command.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, regexp.MustCompile(`(?m)^ *(=== (RUN|PAUSE|CONT)|--- (PASS|SKIP)).*\n`).ReplaceAll(output, nil))
-	}
-	for _, test := range append(mustPass, "TestRandomCalls/"+layout, "TestEveryTypeAndOperator") {
-		if !regexp.MustCompile("--- PASS: " + test + " ").Match(output) {
-			t.Errorf("%s did not run:\n%s", test, output)
-		}
-	}
+	args = append(args, "-layout="+layout, fmt.Sprint("-test.short=", !*long), fmt.Sprint("-third=", third))
+	env := append(sim.Start(t, options).Env(), "TUTTI_DEVICE=cuda")
+	program.Run(t, env, skipped, args, append(mustPass, "TestRandomCalls/"+layout, "TestEveryTypeAndOperator")...)
 }
 
 func TestSuite(t *testing.T) {
-	suite, machines := buildSuite(t), sim.Fleet()
+	sim.NeedKernels(t)
+	program, machines := suite.Build(t), sim.Fleet()
 	machines["shared"] = sim.Options{Topology: machines["h100"].Topology, GPUs: 1, Multiprocessors: 20, MPS: true}
 	for i, name := range slices.Sorted(maps.Keys(machines)) {
 		for j, layout := range layouts {
@@ -81,7 +52,8 @@ func TestSuite(t *testing.T) {
 			}
 			options := machines[name]
 			options.Seed = uint32(i*len(layouts) + j)
-			t.Run(name+"/"+layout, func(t *testing.T) { runSuite(t, suite, options, layout, 1+(i+j)%3, mustPass) })
+			t.Run(name+"/"+layout, func(t *testing.T) { runSuite(t, program, options, layout, 1+(i+j)%3, mustPass) })
 		}
 	}
+	t.Run("h100/nodes", func(t *testing.T) { runSuite(t, program, machines["h100"], layouts[0], 1, nil, "-nodes=3,2,3") })
 }

@@ -40,6 +40,15 @@ func (p Protocol) Payload(slotBytes int) int {
 	return slotBytes / RowBytes * [...]int{LL: 256, Simple: 512, LL128: 480}[p]
 }
 
+// WireBytes is the part of a slot that some data takes.
+func (p Protocol) WireBytes(bytes int) int {
+	if p == Simple {
+		return bytes
+	}
+	row := p.Payload(RowBytes)
+	return (bytes + row - 1) / row * RowBytes
+}
+
 // WireFactor is the bytes that a link carries for each byte of data.
 func (p Protocol) WireFactor() float64 { return RowBytes / float64(p.Payload(RowBytes)) }
 
@@ -81,8 +90,6 @@ const (
 	SimpleDepth = 4
 	LLDepth     = 8
 	BurstDepth  = 2
-	// NoteDepth exceeds the number of calls by which a rank can lead a peer that waits for it.
-	NoteDepth = 32
 )
 
 // MaxBurstRanks is the size of the largest communicator that has bursts.
@@ -112,10 +119,12 @@ type Header struct {
 	// Consumed counts the messages of the inbox's owner that the peer has read.
 	Consumed [Classes]atomic.Uint64
 	Ready    [Classes][SimpleDepth]Ready
-	_        uint64
+	// Labels describe the messages to a Remote.
+	Labels [SimpleDepth]Label
+	_      uint64
 	// Calls and Sends hold the peer's latest collectives, and its latest sends to the owner, by
 	// number. Only the first lane's are used.
-	Calls, Sends [NoteDepth]status.Note
+	Calls, Sends status.Notes
 }
 
 // HeaderBytes is the room for a Header.

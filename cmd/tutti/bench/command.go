@@ -61,6 +61,7 @@ func Command() *cobra.Command {
 	set.IntVar(&f.offset, "offset", 0, "misalign the buffers by this many elements")
 	set.BoolVar(&f.inPlace, "in-place", false, "use one buffer, except for alltoall and sendrecv")
 	set.BoolVar(&f.threads, "threads", false, "run the ranks as threads of one process")
+	set.IntVar(&f.nodeSize, "node-size", 0, "give each run of this many ranks its own NCCL_HOSTID, so that they use the network")
 	set.IntVar(&f.totalCTAs, "total-ctas", 0, "set NCCL_MAX_CTAS to this number divided by the rank count")
 	set.DurationVar(&f.timeout, "timeout", 30*time.Second, "give up on a library whose init or cell takes this long")
 	cmd.AddCommand(rankCommand())
@@ -123,6 +124,11 @@ func (s *session) measure(lib library, ranks int, log io.Writer) (result, error)
 	}
 	if s.totalCTAs > 0 {
 		spec.Env = []string{fmt.Sprintf("NCCL_MAX_CTAS=%d", max(s.totalCTAs/ranks, 1))}
+	}
+	if s.nodeSize > 0 {
+		spec.Place = func(rank int) job.Place {
+			return job.Place{Env: []string{fmt.Sprint("NCCL_HOSTID=node", rank/s.nodeSize)}}
+		}
 	}
 	spec.Env = append(spec.Env, lib.env...)
 	runErr := job.Run(spec)

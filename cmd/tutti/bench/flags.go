@@ -26,10 +26,10 @@ type flags struct {
 
 // launch is how the jobs are started.
 type launch struct {
-	ranks     []int
-	threads   bool
-	totalCTAs int
-	timeout   time.Duration
+	ranks               []int
+	threads             bool
+	nodeSize, totalCTAs int
+	timeout             time.Duration
 }
 
 // session is the command line, checked.
@@ -51,8 +51,11 @@ func (f *flags) parse() (*session, error) {
 			return nil, fmt.Errorf("--ranks: %d is not between 1 and %d", ranks, job.MaxRanks)
 		}
 	}
-	if f.offset < 0 || f.totalCTAs < 0 {
-		return nil, errors.New("--offset and --total-ctas cannot be negative")
+	if f.offset < 0 || f.nodeSize < 0 || f.totalCTAs < 0 {
+		return nil, errors.New("--offset, --node-size and --total-ctas cannot be negative")
+	}
+	if f.threads && f.nodeSize > 0 {
+		return nil, errors.New("--node-size needs a process for each rank, and so not --threads")
 	}
 	if f.timeout <= 0 {
 		return nil, errors.New("--timeout must be positive")

@@ -59,6 +59,7 @@ inline void storeRelaxed(Pair* at, Pair value) {
   sim::kernel::store(at, {value.first, value.second}, 16, Order::Relaxed);
 }
 inline void countLocal(u32* at) { sim::kernel::increment(at); }
+TUTTI_INLINE void countShared(u32* at) { ++*at; }
 
 inline void loadOnce(Pack<4>& pack, const void* at) {
   pack = __builtin_bit_cast(Pack<4>, sim::kernel::load(at, 16, Order::Weak));

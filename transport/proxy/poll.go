@@ -1,0 +1,96 @@
+package proxy
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// The proxy spins for busyTime after anything has moved. Then it sleeps for a share of the time that it
+// has been idle, which bounds what it adds to a graph replay, the one thing that cannot wake it.
+const (
+	busyTime     = 2 * time.Millisecond
+	sleepShare   = 32
+	longestSleep = 4 * time.Millisecond
+)
+
+// fewWays is as many as it pays to poll one by one, rather than to ask which have something.
+const fewWays = 1
+
+// Wake implements device.Proxy.
+func (p *Proxy) Wake() { p.bell.ring() }
+
+// Poll implements device.Proxy.
+func (p *Proxy) Poll() (hasMoved bool) {
+	if !p.polling.TryLock() {
+		return false
+	}
+	defer p.polling.Unlock()
+	hasMoved = p.send()
+	isThrifty := !p.options.IsPollFree && len(p.ways) > fewWays
+	if isThrifty {
+		for _, event := range p.bell.readable() {
+			if event.Fd >= 0 {
+				p.ways[event.Fd].isDue.Store(true)
+			}
+		}
+	}
+	return p.progress(isThrifty) || hasMoved
+}
+
+func (p *Proxy) send() (hasMoved bool) {
+	for _, l := range p.connected {
+		hasMoved = l.send() || hasMoved
+	}
+	return hasMoved
+}
+
+func (p *Proxy) progress(isThrifty bool) (hasMoved bool) {
+	for _, l := range p.connected {
+		if l.ending.Load() == nil {
+			moved, err := l.progress(p.bell, isThrifty)
+			if hasMoved = hasMoved || moved; err != nil {
+				p.end(l, err)
+				l.abandon(p.bell)
+			}
+		}
+	}
+	return hasMoved
+}
+
+// Flush implements device.Proxy.
+func (p *Proxy) Flush() {
+	if p.polling.TryLock() {
+		defer p.polling.Unlock()
+		p.send()
+	}
+}
+
+// Sleep implements device.Proxy. It ends with a look at every way, since some may have more to write.
+func (p *Proxy) Sleep(limit time.Duration) {
+	if !p.bell.await(limit) && p.polling.TryLock() {
+		defer p.polling.Unlock()
+		p.progress(false)
+	}
+}
+
+func (p *Proxy) serve() error {
+	// A plugin may call the driver.
+	if p.options.IsPollFree {
+		leave, err := p.options.Device.Enter()
+		if err != nil {
+			return err
+		}
+		defer leave()
+	}
+	for lastMoved := time.Now(); p.ctx.Err() == nil; {
+		if wasRung := p.bell.take(); p.Poll() || wasRung {
+			lastMoved = time.Now()
+		} else if idle := time.Since(lastMoved); idle < busyTime {
+			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		} else {
+			p.Sleep(min(idle/sleepShare, longestSleep))
+		}
+	}
+	return nil
+}
