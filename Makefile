@@ -19,7 +19,8 @@ include device/kernels/kernels.mk
 LIBRARY := build/lib/libnccl.so.2
 CORE := build/core/libtutti.so
 FRONT := $(wildcard capi/front/*)
-BUILT := $(LIBRARY) build/lib/libnccl.so build/include/nccl.h build/bin/tutti
+HEADERS := $(wildcard include/*.h include/*/*.h)
+BUILT := $(LIBRARY) build/lib/libnccl.so $(HEADERS:%=build/%) build/bin/tutti
 
 .DEFAULT_GOAL := all
 .PHONY: all demo test sim softroce install clean always
@@ -33,7 +34,7 @@ $(CORE): always $(KERNEL_IMAGE)
 		-ldflags='-w -extldflags=-Wl,--version-script=$(CURDIR)/capi/exports.map' ./capi
 	@cmp -s build/go/libtutti.so $@ || { mkdir -p $(@D) && cp build/go/libtutti.h build/go/libtutti.so $(@D); }
 
-$(LIBRARY): $(CORE) $(FRONT) include/nccl.h
+$(LIBRARY): $(CORE) $(FRONT) $(HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -std=gnu11 -Wall -Wextra -Werror -shared -fPIC -fvisibility=hidden -DTUTTI_WITHOUT_CUDA \
 		-Iinclude -Icapi -Ibuild/core -Wa,-Ibuild/core $(filter %.c,$(FRONT)) -o $@ \
@@ -42,7 +43,7 @@ $(LIBRARY): $(CORE) $(FRONT) include/nccl.h
 build/lib/libnccl.so: $(LIBRARY)
 	ln -sf $(<F) $@
 
-build/include/nccl.h: include/nccl.h
+build/include/%.h: include/%.h
 	install -D -m 644 $< $@
 
 build/bin/tutti: always
@@ -64,7 +65,8 @@ softroce: all
 install: all
 	install -D -m 755 $(LIBRARY) -t $(DESTDIR)$(PREFIX)/lib
 	ln -sf $(notdir $(LIBRARY)) $(DESTDIR)$(PREFIX)/lib/libnccl.so
-	install -D -m 644 build/include/nccl.h -t $(DESTDIR)$(PREFIX)/include
+	install -D -m 644 build/include/*.h -t $(DESTDIR)$(PREFIX)/include
+	install -D -m 644 build/include/nccl_device/*.h -t $(DESTDIR)$(PREFIX)/include/nccl_device
 	install -D -m 755 build/bin/tutti -t $(DESTDIR)$(PREFIX)/bin
 
 clean:

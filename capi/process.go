@@ -53,15 +53,12 @@ func tuttiAlert(text word) {
 	run("loading", func() error { diag.Log(0).Alert("%s", stringAt(text)); return nil })
 }
 
-// beforeExit is run when a process that has used a device exits, on a thread of its own. Communicators
-// may be in use meanwhile, and afterwards.
-var beforeExit []func()
-
+// tuttiBeforeExit is called when a process that has used a device exits, on a thread of its own.
+// Communicators may be in use meanwhile, and afterwards.
+//
 //export tuttiBeforeExit
 func tuttiBeforeExit() {
-	for _, work := range beforeExit {
-		run("exit", func() error { work(); return nil })
-	}
+	run("exit", func() error { comm.BeforeExit(); return nil })
 }
 
 func configureLog() *config.Settings {

@@ -31,7 +31,7 @@ type Options struct {
 	Executor      device.Executor
 	Chooser       *choice.Chooser
 	Health        Health
-	Seats Seats
+	Seats         Seats
 	// IsFrugal, which is the same on all ranks, makes collectives give up a little speed for fewer blocks.
 	IsFrugal bool
 	// OrdersLaunches starts the batches of such queues on one GPU in the order issued. Two ranks of one

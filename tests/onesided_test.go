@@ -220,3 +220,19 @@ func TestBadArgumentsOfWindowCalls(t *testing.T) {
 		check(c.AsyncError())
 	}))
 }
+
+func TestDestroyCompletesSignals(t *testing.T) {
+	needGPU(t, "streams")
+	setup{ranks: 2, layout: processes}.run(t, withWindows(func(_ *rank, c *comm) {
+		if c.rank == 0 {
+			c.hold(c.stream)
+			time.AfterFunc(300*time.Millisecond, c.release)
+			check(c.Signal(c.toNext(), c.stream))
+			c.destroy()
+			return
+		}
+		check(c.WaitSignal(c.stream, c.fromPrevious(1)))
+		c.sync(c.stream)
+		check(c.AsyncError())
+	}))
+}

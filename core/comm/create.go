@@ -20,7 +20,7 @@ import (
 // creation is the state of one rank's init.
 type creation struct {
 	*Comm
-	made  parts
+	made  *parts
 	terms terms
 	// sharers counts the ranks that run at once on this one's GPU.
 	sharers int
@@ -48,7 +48,7 @@ type creation struct {
 func (c *Comm) Create(finish func(error)) enqueue.Job { return c.job(c.create, finish) }
 
 func (c *Comm) create() error {
-	s := &creation{Comm: c}
+	s := &creation{Comm: c, made: new(parts)}
 	steps := []struct {
 		name string
 		run  func() error
@@ -146,8 +146,8 @@ func (s *creation) openTuner() error {
 }
 
 func (s *creation) open() {
-	// The communicator keeps these parts, and none of the rest.
-	p := new(s.made)
+	p := s.made
+	s.surveyWindows()
 	options := s.queueOptions(choice.New(s.machine, s.geometry, s.terms.Limits))
 	if p.tuner != nil {
 		options.Chooser.Tuner = p.tuner.Tune

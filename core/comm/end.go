@@ -42,7 +42,7 @@ func (c *Comm) drain(refusal error) error {
 // complete waits until the executor is idle and its messages have left, or returns why it may never be.
 func (p *parts) complete(ctx context.Context) error {
 	waitUntil(func() bool {
-		return p.executor.IsIdle() && (p.proxy == nil || p.proxy.IsDrained()) || p.monitor.HasFailed() || ctx.Err() != nil
+		return p.executor.IsIdle() && p.windows.isIdle() && (p.proxy == nil || p.proxy.IsDrained()) || p.monitor.HasFailed() || ctx.Err() != nil
 	})
 	return cmp.Or(p.monitor.Err(), context.Cause(ctx))
 }

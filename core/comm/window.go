@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
-	"tutti/core/bootstrap"
 	"tutti/core/fault"
 	"tutti/core/window"
 	"tutti/device/detect"
@@ -17,33 +17,47 @@ import (
 // windows is the memory that the application has registered.
 type windows struct {
 	registrations sync.Map
+	// homes, refusal and canMulticast are window.Options's.
+	homes        []int
+	refusal      error
+	canMulticast bool
 	// set is made at first use, and never after close.
 	once sync.Once
-	set  *window.Set
+	set  atomic.Pointer[window.Set]
+}
+
+// isIdle reports whether the one-sided calls have ended.
+func (w *windows) isIdle() bool {
+	set := w.set.Load()
+	return set == nil || set.IsIdle()
 }
 
 func (w *windows) close() {
-	if w.once.Do(func() {}); w.set != nil {
-		w.set.Close()
+	if w.once.Do(func() {}); w.set.Load() != nil {
+		w.set.Load().Close()
 	}
 }
 
-// locality returns the ranks that share memory with this one, and a number for each rank's node.
-func (p *parts) locality() (node *bootstrap.Mesh, homes []int) {
-	return p.mesh, make([]int, p.mesh.Ranks())
-}
-
-// mappingRefusal returns why this rank may not map its peers' memory, or nil.
-func (c *Comm) mappingRefusal(p *parts) error {
-	if !c.settings.Windows.Enable {
-		return fault.InvalidUsage.Errorf("NCCL_WIN_ENABLE is 0")
+// surveyWindows notes what windows may use, from what all ranks know of the machine.
+func (s *creation) surveyWindows() {
+	w := &s.made.windows
+	w.canMulticast = s.machine.CanMulticast
+	if !s.settings.Windows.Enable {
+		w.refusal = fault.InvalidUsage.Errorf("NCCL_WIN_ENABLE is 0")
 	}
-	for peer, link := range p.links.To {
-		if c.device.Info().IsGPU() && link.IsFar && !link.Pulls {
-			return fault.InvalidUsage.Errorf("there is no peer access to rank %d", peer)
+	w.homes = make([]int, s.ranks)
+	for home, node := range s.nodes {
+		for _, rank := range node {
+			w.homes[rank] = home
 		}
 	}
-	return nil
+	for from, sender := range s.made.nodeRanks {
+		for to, receiver := range s.made.nodeRanks {
+			if w.refusal == nil && from != to && s.inside.System != nil && !s.inside.System.Peer(from, to).Direct {
+				w.refusal = fault.InvalidUsage.Errorf("ranks %d and %d have no peer access", sender, receiver)
+			}
+		}
+	}
 }
 
 // Windows returns the communicator's windows, once it is ready. It works on a failed communicator.
@@ -53,16 +67,15 @@ func (c *Comm) Windows() (*window.Set, error) {
 	}
 	p := c.parts.Load()
 	p.windows.once.Do(func() {
-		node, homes := p.locality()
-		p.windows.set = window.NewSet(c.ctx, window.Options{
-			World: p.mesh, Node: node, Homes: homes, Device: c.device, Health: p.monitor, Log: c.log,
-			Stride: c.settings.Windows.Stride, Refusal: c.mappingRefusal(p), CanMulticast: p.multicast != nil,
-		})
+		p.windows.set.Store(window.NewSet(c.ctx, window.Options{
+			World: p.mesh, Node: p.node, Homes: p.windows.homes, Device: c.device, Health: p.monitor, Log: c.log,
+			Stride: c.settings.Windows.Stride, Refusal: p.windows.refusal, CanMulticast: p.windows.canMulticast,
+		}))
 	})
-	if p.windows.set == nil {
-		return nil, context.Cause(c.ctx)
+	if set := p.windows.set.Load(); set != nil {
+		return set, nil
 	}
-	return p.windows.set, nil
+	return nil, context.Cause(c.ctx)
 }
 
 // Register records a buffer, and returns its handle. Calls stage all buffers alike, so nothing is mapped.

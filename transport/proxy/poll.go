@@ -94,3 +94,16 @@ func (p *Proxy) serve() error {
 	}
 	return nil
 }
+
+// attend polls now and then between calls on host memory, since a plugin's peer may need an answer.
+func (p *Proxy) attend() error {
+	for ticker := time.NewTicker(4 * longestSleep); ; {
+		select {
+		case <-p.ctx.Done():
+			return nil
+		case <-ticker.C:
+			for p.Poll() {
+			}
+		}
+	}
+}

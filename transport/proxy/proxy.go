@@ -80,6 +80,8 @@ func Start(options Options) (*Proxy, error) {
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	if p.hasThread = options.Device.Info().IsGPU(); p.hasThread {
 		p.spawn(p.serve)
+	} else if options.IsPollFree {
+		p.spawn(p.attend)
 	}
 	// A peer's first send completes without this rank, as within a node.
 	options.Mesh.Handle(linkTopic, func(from int, message json.RawMessage) {
