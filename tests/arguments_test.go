@@ -186,7 +186,7 @@ func TestUnsupportedCallsSaySo(t *testing.T) {
 	badCalls(t, func(r *rank, c, _ *comm) {
 		scratch := native.Address(native.New([1024]byte{}))
 		for _, name := range []string{
-			"ncclCommShrink", "ncclDevCommCreate", "ncclCommGrow", "ncclCommSuspend", "ncclPutSignal", "ncclAllReduceConfig",
+			"ncclCommShrink", "ncclCommGrow", "ncclCommSuspend",
 		} {
 			refused(c.Call(name, scratch, 0, scratch), nccl.InvalidUsage, name)
 		}

@@ -104,7 +104,7 @@ func (c *comm) expectDevComm(of release) {
 
 func TestDevCommOfEachRelease(t *testing.T) {
 	needGPU(t, "the device API")
-	setup{ranks: 3}.runEach(t, bothLayouts, withWindows(func(_ *rank, c *comm) {
+	setup{oneNode: true, ranks: 3}.runEach(t, bothLayouts, withWindows(func(_ *rank, c *comm) {
 		for _, of := range releases {
 			c.team.Note("release %d", of.version)
 			c.expectDevComm(of)
@@ -127,7 +127,7 @@ func (c *comm) findWindow(page, address uintptr) uintptr {
 
 func TestDevCommFindsWindowsAndOutlivesItsCommunicator(t *testing.T) {
 	needGPU(t, "the device API")
-	setup{ranks: 2}.run(t, withWindows(func(_ *rank, c *comm) {
+	setup{oneNode: true, ranks: 2}.run(t, withWindows(func(_ *rank, c *comm) {
 		var made devComm
 		check(grouped(c.lib, func() { made = c.createDevComm(releases[0], map[int]uintptr{barrierCount: 7}) }))
 		equal("lsaBarrier.nBarriers", word32(made.image[:], 124), 7)
@@ -143,7 +143,7 @@ func TestDevCommFindsWindowsAndOutlivesItsCommunicator(t *testing.T) {
 }
 
 func TestDevCommRefusals(t *testing.T) {
-	setup{ranks: 1}.run(t, func(r *rank) {
+	setup{oneNode: true, ranks: 1}.run(t, func(r *rank) {
 		c := r.connect()
 		oldest, newest := releases[0], releases[len(releases)-1]
 		for _, of := range releases {
@@ -214,7 +214,7 @@ func (c *comm) expectMultimem(w window, hasMultimem bool) {
 }
 
 func TestPropertiesAgreeWithDevComm(t *testing.T) {
-	output := setup{ranks: several()}.run(t, func(r *rank) {
+	output := setup{oneNode: true, ranks: several()}.run(t, func(r *rank) {
 		c := r.connect()
 		p := must(c.Properties(23007))
 		equal("the ranks", [2]int32{p.Rank, p.Ranks}, [2]int32{int32(c.rank), int32(c.size)})

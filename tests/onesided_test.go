@@ -28,7 +28,7 @@ func (c *comm) expectWaiting(stream platform.Stream) {
 
 func TestPutsReachEveryRank(t *testing.T) {
 	const part = 4000
-	setup{ranks: 3}.runEach(t, bothLayouts, withWindows(func(_ *rank, c *comm) {
+	setup{oneNode: true, ranks: 3}.runEach(t, bothLayouts, withWindows(func(_ *rank, c *comm) {
 		w, source := c.newWindow(c.size*part+16), c.take(part)
 		for round := range 4 {
 			c.write(w.address, oracle.Poison(w.bytes))
@@ -59,7 +59,7 @@ func TestPutsReachEveryRank(t *testing.T) {
 }
 
 func TestSignalsNeedNoWindow(t *testing.T) {
-	setup{ranks: 2}.run(t, withWindows(func(r *rank, _ *comm) {
+	setup{oneNode: true, ranks: 2}.run(t, withWindows(func(r *rank, _ *comm) {
 		c := r.connect()
 		for range 100 {
 			check(c.Signal(c.toNext(), c.stream))
@@ -71,7 +71,7 @@ func TestSignalsNeedNoWindow(t *testing.T) {
 
 func TestWaitHoldsItsStreamUntilThePut(t *testing.T) {
 	needGPU(t, "streams")
-	setup{ranks: 2}.runEach(t, bothLayouts, withWindows(func(_ *rank, c *comm) {
+	setup{oneNode: true, ranks: 2}.runEach(t, bothLayouts, withWindows(func(_ *rank, c *comm) {
 		w, source := c.newWindow(4096), c.take(4096)
 		c.write(source, marked(c.rank, 1, 4096))
 		if c.meet(); c.rank == 0 {
@@ -97,7 +97,7 @@ func TestWaitHoldsItsStreamUntilThePut(t *testing.T) {
 
 func TestReplaysWaitForTheNextSignals(t *testing.T) {
 	needGPU(t, "graphs")
-	setup{ranks: 2}.runEach(t, bothLayouts, withWindows(func(_ *rank, c *comm) {
+	setup{oneNode: true, ranks: 2}.runEach(t, bothLayouts, withWindows(func(_ *rank, c *comm) {
 		w, source := c.newWindow(4096), c.take(4096)
 		graph := c.capture(c.stream, platform.CaptureGlobal, func() {
 			check(grouped(c.lib, func() {
@@ -150,7 +150,7 @@ func (c *comm) startWaiting(isReplayed bool) (finish func()) {
 }
 
 func TestEveryWaitForASignalCanEnd(t *testing.T) {
-	setup{ranks: 2, layout: processes}.run(t, withWindows(func(r *rank, _ *comm) {
+	setup{oneNode: true, ranks: 2, layout: processes}.run(t, withWindows(func(r *rank, _ *comm) {
 		for i, cause := range []string{"", "", "destroyed", "destroyed", "TUTTI_TIMEOUT", "TUTTI_TIMEOUT"} {
 			r.Note("case %d", i)
 			if cause == "TUTTI_TIMEOUT" {
@@ -181,7 +181,7 @@ func TestEveryWaitForASignalCanEnd(t *testing.T) {
 }
 
 func TestBadArgumentsOfWindowCalls(t *testing.T) {
-	setup{ranks: 2, layout: processes}.run(t, withWindows(func(r *rank, c *comm) {
+	setup{oneNode: true, ranks: 2, layout: processes}.run(t, withWindows(func(r *rank, c *comm) {
 		w, foreign := c.newWindow(4096*(1+c.rank)), r.connect().newWindow(4096)
 		theirs := 4096 * (1 + c.next())
 		for argument, spoil := range map[string]func(*nccl.Put){
@@ -223,7 +223,7 @@ func TestBadArgumentsOfWindowCalls(t *testing.T) {
 
 func TestDestroyCompletesSignals(t *testing.T) {
 	needGPU(t, "streams")
-	setup{ranks: 2, layout: processes}.run(t, withWindows(func(_ *rank, c *comm) {
+	setup{oneNode: true, ranks: 2, layout: processes}.run(t, withWindows(func(_ *rank, c *comm) {
 		if c.rank == 0 {
 			c.hold(c.stream)
 			time.AfterFunc(300*time.Millisecond, c.release)

@@ -61,7 +61,7 @@ func TestConfigSelectsTheAlgorithm(t *testing.T) {
 		{"oneshot_ll128+^one,ring", ""}, {"^ring+^tree+^oneshot+^nvls", "TwoShot"}, {"collnet_direct,RING_SIMPLE", "Ring Simple"},
 		{"pat", ""}, {"symk_ld", ""}, {"ring,bogus", ""}, {"^", ""}, {"ring;tree", ""},
 	}
-	log := setup{ranks: 3, env: tuningLog}.run(t, func(r *rank) {
+	log := setup{oneNode: true, ranks: 3, env: tuningLog}.run(t, func(r *rank) {
 		c := r.connect()
 		for i, s := range selections {
 			if s.want == "" {

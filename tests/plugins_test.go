@@ -77,7 +77,9 @@ func wantDevices(t *testing.T, entries plugins.Ledger, want ...string) {
 	}
 }
 
-func collNet(algorithm string) []string { return []string{"NCCL_COLLNET_ENABLE=1", "NCCL_ALGO=" + algorithm} }
+func collNet(algorithm string) []string {
+	return []string{"NCCL_COLLNET_ENABLE=1", "NCCL_ALGO=" + algorithm}
+}
 
 func TestSimulatedCollNetWithFewerNICsThanGPUs(t *testing.T) {
 	c := cluster{setup: setup{ranks: 6, nodes: nodeSizes{3, 3}, env: collNet("CollNetDirect")}, nics: []int{0, 1, 4, 5}}

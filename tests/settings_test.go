@@ -114,7 +114,7 @@ func wantForced(t *testing.T, setting, log string) {
 	if algorithm == "NVLS" {
 		kind = "ReduceScatter" // init tests multicast by an all-reduce
 	}
-	choice := fmt.Sprintf(`%s of \d+ bytes: %s %s on `, kind, cmp.Or(algorithm, `\w+`), cmp.Or(protocol, `\w+`))
+	choice := fmt.Sprintf(`%s of \d+ bytes: %s( \(.*\))? %s on `, kind, cmp.Or(algorithm, `\w+`), cmp.Or(protocol, `\w+`))
 	if machine.GPUs > 1 && (strings.HasPrefix(algorithm, "NVLS") || protocol == "LL128") && !regexp.MustCompile(choice).MatchString(log) {
 		t.Skipf("the results were right, but this machine's links do not allow %s", setting)
 	}

@@ -115,7 +115,7 @@ func (c *comm) isMapped(address uintptr) bool {
 }
 
 func TestWindowsReachEveryRank(t *testing.T) {
-	setup{ranks: 3}.runEach(t, bothLayouts, func(r *rank) {
+	setup{oneNode: true, ranks: 3}.runEach(t, bothLayouts, func(r *rank) {
 		r.eachSize([]int{1, 2, 3}, func(c *comm) {
 			if !c.mapsPeers() {
 				return
@@ -180,7 +180,7 @@ func (c *comm) mapGranules(address uintptr, count int, handleKinds int32) (unmap
 
 func TestWindowsOnMemoryOfTheApplication(t *testing.T) {
 	needGPU(t, "cuMem")
-	setup{ranks: 2}.run(t, withWindows(func(_ *rank, c *comm) {
+	setup{oneNode: true, ranks: 2}.run(t, withWindows(func(_ *rank, c *comm) {
 		var address uintptr
 		drive("cuMemAddressReserve", &address, 3*cu.Granularity, 0, 0, 0)
 		for round := range 3 {
@@ -210,7 +210,7 @@ func (w window) expectPlain(cause ...string) {
 }
 
 func TestWindowsThatCannotBeMapped(t *testing.T) {
-	setup{ranks: 2, layout: processes}.run(t, withWindows(func(r *rank, c *comm) {
+	setup{oneNode: true, ranks: 2, layout: processes}.run(t, withWindows(func(r *rank, c *comm) {
 		memory := must(c.lib.MemAlloc(1 << 20))
 		c.register([]uintptr{memory, c.take(4096)}[c.rank], 4096).expectPlain("rank 1", "ncclMemAlloc")
 		c.register(memory+uintptr(c.rank*4096), 4096).expectPlain("different offsets")
@@ -242,7 +242,7 @@ func issueAndVerify(c *comm) {
 }
 
 func TestWindowStrideIsReusedAndLimited(t *testing.T) {
-	setup{ranks: 2, onHost: true, env: []string{"NCCL_WIN_STRIDE=1"}}.run(t, func(r *rank) {
+	setup{oneNode: true, ranks: 2, onHost: true, env: []string{"NCCL_WIN_STRIDE=1"}}.run(t, func(r *rank) {
 		c := r.connect()
 		const most = 3 << 29
 		first, second := c.newWindow(most), c.newWindow(most)
@@ -256,7 +256,7 @@ func TestWindowStrideIsReusedAndLimited(t *testing.T) {
 }
 
 func TestWindowLastsUntilItsMemoryIsFreed(t *testing.T) {
-	setup{ranks: 2, layout: processes}.run(t, withWindows(func(r *rank, c *comm) {
+	setup{oneNode: true, ranks: 2, layout: processes}.run(t, withWindows(func(r *rank, c *comm) {
 		w, unregistered := c.newWindow(4096), c.newWindow(4096)
 		w.exercise(1)
 		far, farUnregistered := w.peer(c.next(), 0), unregistered.peer(c.next(), 0)
@@ -293,7 +293,7 @@ func TestWindowLastsUntilItsMemoryIsFreed(t *testing.T) {
 
 func TestWindowRegisteredDuringCapture(t *testing.T) {
 	needGPU(t, "graphs")
-	setup{ranks: 2}.runEach(t, bothLayouts, func(r *rank) {
+	setup{oneNode: true, ranks: 2}.runEach(t, bothLayouts, func(r *rank) {
 		c := r.connect()
 		var w window
 		work := c.floats(coll.AllReduce, 100)
@@ -308,7 +308,7 @@ func TestWindowRegisteredDuringCapture(t *testing.T) {
 }
 
 func TestWindowsOfANonBlockingCommunicator(t *testing.T) {
-	setup{ranks: 2}.run(t, withWindows(func(r *rank, _ *comm) {
+	setup{oneNode: true, ranks: 2}.run(t, withWindows(func(r *rank, _ *comm) {
 		c := r.startInit(r.sharedID(), nonBlocking())
 		c.finishInit()
 		address := must(c.lib.MemAlloc(4096))

@@ -11,12 +11,12 @@ import (
 var layers = [][]string{
 	// The library.
 	{"core/coll", "core/diag", "core/fault", "core/inherit", "device/kernels", "graph/topo/xmltree"},
-	{"core/bootstrap", "core/config", "core/status", "device/host/arith", "graph/plan", "graph/topo"},
-	{"core/health", "device/detect", "graph/algo", "graph/search", "transport/fifo"},
-	{"device/program", "graph/choice"},
-	{"device"},
-	{"device/gpu", "device/host", "transport/memlink"},
-	{"device/cuda", "enqueue"},
+	{"core/config", "core/status", "device/host/arith", "graph/plan", "graph/topo"},
+	{"core/bootstrap/switchboard", "core/plugin", "device/detect", "graph/algo", "graph/search", "transport/fifo"},
+	{"core/bootstrap", "core/plugin/tuner", "device/program", "graph/choice", "transport"},
+	{"core/health", "device"},
+	{"device/gpu", "device/host", "transport/memlink", "transport/netplugin", "transport/tcp", "transport/verbs"},
+	{"core/window", "device/cuda", "enqueue", "transport/proxy"},
 	{"core/comm"},
 	{"capi"},
 	// Its clients.
@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"cmd/tutti/bench", "cmd/tutti/draw"},
 	{"cmd/tutti"},
 	// What only tests import, beside all of tests/.
-	{"graph/topo/topotest"},
+	{"graph/topo/topotest", "transport/transporttest"},
 }
 
 // isWithin reports whether a package is one of the trees, or under one.
@@ -93,7 +93,7 @@ func TestClientTakesOnlyNamesFromTheLibrary(t *testing.T) {
 
 func TestCgoStaysAtTheEdges(t *testing.T) {
 	for name, p := range ownPackages() {
-		if len(p.CgoFiles) > 0 && !isWithin(name, "capi", "device/cuda", "device/detect", "client") {
+		if len(p.CgoFiles) > 0 && !isWithin(name, "capi", "device/cuda", "device/detect", "core/plugin", "transport/verbs", "client") {
 			t.Errorf("%s uses cgo in %v", name, p.CgoFiles)
 		}
 	}

@@ -45,9 +45,7 @@ func startBulk(streams []transport.Stream, end transport.End) *bulk {
 		queue: make(chan transport.Frame, slots), events: make(chan event, 2*slots), stop: make(chan struct{}),
 	}
 	for _, stream := range b.streams {
-		if raw, err := stream.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { b.descriptors = append(b.descriptors, int(fd)) })
-		}
+		b.descriptors = append(b.descriptors, descriptorOf(stream))
 		for _, work := range []func(transport.Stream) error{b.read, b.write} {
 			b.workers.Go(func() {
 				if err := fault.Guard(func() error { return work(stream) }); err != nil {

@@ -1,8 +1,8 @@
 package tcp
 
 import (
-	"cmp"
 	"fmt"
+	"net"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -16,9 +16,9 @@ const stagingBytes = 8 << 10
 
 // express is a socket that the caller's thread reads and writes.
 type express struct {
-	file  *os.File
-	fd    int
-	slots transport.Slots
+	socket inherit.Socket
+	fd     int
+	slots  transport.Slots
 	// failure is set once nothing more can arrive.
 	failure error
 
@@ -34,19 +34,21 @@ type express struct {
 	staging  [stagingBytes]byte
 }
 
-// newExpress takes a stream's socket away from Go's poller, which would wake a thread for each frame.
-func newExpress(stream transport.Stream, slots transport.Slots) (*express, error) {
-	e := &express{slots: slots, sent: make([]transport.Frame, 0, slots.Bytes()/slots.SlotBytes)}
-	raw, err := stream.SyscallConn()
-	if err != nil {
-		return nil, err
+// newExpress takes over a stream.
+func newExpress(stream transport.Stream, slots transport.Slots) (_ *express, err error) {
+	e := &express{socket: stream, fd: descriptorOf(stream), slots: slots, sent: make([]transport.Frame, 0, slots.Bytes()/slots.SlotBytes)}
+	e.unread = frameBytes(&e.incoming)
+	if _, isPlain := stream.(*net.TCPConn); !isPlain {
+		return e, nil
 	}
-	if closed := raw.Control(func(fd uintptr) { e.fd, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }); closed != nil || err != nil {
-		return nil, fmt.Errorf("copying a socket's descriptor: %w", cmp.Or(closed, err))
+	// Go's poller would wake a thread for each frame. It does not watch a copy that is set to block.
+	defer inherit.Close(stream)
+	if e.fd, err = unix.FcntlInt(uintptr(e.fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+		return nil, fmt.Errorf("copying a socket's descriptor: %w", err)
 	}
 	_ = unix.SetNonblock(e.fd, false)
-	e.file, e.unread = os.NewFile(uintptr(e.fd), "socket"), frameBytes(&e.incoming)
-	inherit.Deny(e.file)
+	e.socket = os.NewFile(uintptr(e.fd), "socket")
+	inherit.Deny(e.socket)
 	return e, nil
 }
 

@@ -46,9 +46,9 @@ func (n Network) Connect(ctx context.Context, end transport.End) (transport.Link
 	if err != nil {
 		return nil, err
 	}
-	defer inherit.Close(first)
 	sockets, err := n.agreeOnSockets(ctx, first, end.Slots.Lanes)
 	if err != nil {
+		inherit.Close(first)
 		return nil, err
 	}
 	l := &link{expressBytes: n.ExpressBytes}
@@ -92,6 +92,15 @@ func (n Network) agreeOnSockets(ctx context.Context, stream transport.Stream, la
 	return min(max(lanes, 2), 4), nil
 }
 
+// descriptorOf returns -1 for a stream that is closed.
+func descriptorOf(stream transport.Stream) int {
+	descriptor := -1
+	if raw, err := stream.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { descriptor = int(fd) })
+	}
+	return descriptor
+}
+
 type link struct {
 	expressBytes int
 	express      *express
@@ -124,6 +133,6 @@ func (l *link) IsDrained() bool { return l.express.isDrained() && l.bulk.isDrain
 func (l *link) Descriptor() int { return l.express.fd }
 
 func (l *link) Close() {
-	inherit.Close(l.express.file)
+	inherit.Close(l.express.socket)
 	l.bulk.close()
 }
