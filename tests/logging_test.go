@@ -55,6 +55,27 @@ func TestDebugInfo(t *testing.T) {
 	}
 }
 
+func TestDebugTraceShowsCalls(t *testing.T) {
+	t.Parallel()
+	program := compileHost(t)
+	output := play(t, program, "work", "NCCL_DEBUG=TRACE", "NCCL_DEBUG_SUBSYS=CALL")
+	call := `[^ :]+:\d+:\d+ NCCL CALL nccl`
+	wantMatches(t, output, "^"+call+`GroupStart\(\)\n(`+call+`AllReduce\(\w+,\w+,262144,2,0,0,0x\w+,0x0\)\n){2}`+call+`GroupEnd\(\)$`)
+	wantNoLines(t, output, "NCCL INFO")
+	wantNoLines(t, play(t, program, "work", "NCCL_DEBUG=TRACE"), "NCCL CALL")
+	output = play(t, program, "work", "NCCL_DEBUG=ABORT", "NCCL_DEBUG_SUBSYS=ALL")
+	wantMatches(t, output, "^"+infoLine+".*AllReduce: sendbuff")
+	wantNoLines(t, output, "NCCL CALL")
+}
+
+func TestDebugTimestamps(t *testing.T) {
+	output := setup{ranks: 2, onHost: true, env: []string{
+		"NCCL_DEBUG=INFO", "NCCL_DEBUG_TIMESTAMP_LEVELS=^warn", "NCCL_DEBUG_TIMESTAMP_FORMAT=<%Z_%T.%4f_%%3f>", "TZ=ABC+3",
+	}}.run(t, initAndMisuse)
+	stamp := `\| <ABC \d\d:\d\d:\d\d\.\d{4} %3f>`
+	wantMatches(t, output, stamp+"NCCL version", stamp+infoLine, `\| [\w-]+:\d+:\d+ \[0\] \S+ NCCL WARN`)
+}
+
 // The variables are set after the library was loaded, as Python programs set them.
 func TestDebugFile(t *testing.T) {
 	output := setup{ranks: 2, onHost: true}.run(t, func(r *rank) {

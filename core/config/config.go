@@ -30,18 +30,19 @@ type Settings struct {
 	DisableSHM, DisableNVB, NVLS bool
 	Topology                     Topology
 
-	Sockets Sockets
-	Network Network
-	Verbs   Verbs
-	Plugins Plugins
-	Insight Insight
-	Windows Windows
+	Sockets  Sockets
+	Network  Network
+	Verbs    Verbs
+	Plugins  Plugins
+	Insight  Insight
+	Windows  Windows
+	Features Features
 
 	// StreamQueues is the number of streams that the CUDA driver keeps independent.
 	StreamQueues int
 
 	// Used holds NAME=VALUE for each setting that was read, and Ignored for each NCCL_, RCCL_, MSCCL_
-	// or TUTTI_ variable that is not in the table.
+	// or TUTTI_ variable that is not in the table, or whose value has no effect.
 	Used, Ignored []string
 	// Warnings describes the values and files that could not be read, and that NCCL also passes over.
 	Warnings []string
@@ -72,7 +73,7 @@ type Environment interface {
 // where clients and plugins expect it. On an error, the settings that could be read are still returned.
 func Load(environment Environment) (*Settings, error) {
 	s := &Settings{
-		Log:         diag.Options{Subsystems: diag.Init | diag.Env},
+		Log:         diag.Options{Subsystems: diag.Init | diag.Bootstrap | diag.Env},
 		GraphMixing: true, NVLS: true, Algorithms: everything(), Protocols: everything(), StreamQueues: 8,
 		Sockets: defaultSockets, Network: defaultNetwork, Verbs: defaultVerbs, Plugins: defaultPlugins, Insight: defaultInsight, Windows: defaultWindows,
 	}
@@ -100,12 +101,15 @@ func Load(environment Environment) (*Settings, error) {
 		switch err := setting.read(s, value); {
 		case err == nil:
 			s.Used = append(s.Used, setting.Name+"="+value)
+		case errors.Is(err, errNoEffect):
+			s.Ignored = append(s.Ignored, setting.Name+"="+value)
 		case setting.isStrict:
 			failures = append(failures, fault.InvalidUsage.Errorf("%s=%q: %v", setting.Name, value, err))
 		default:
 			s.warn("%s=%q is ignored: %v", setting.Name, value, err)
 		}
 	}
+	s.Windows.Enable = s.Windows.Enable && !s.Features.DisableCuMem
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if prefix, _, _ := strings.Cut(name, "_"); slices.Contains([]string{"NCCL", "RCCL", "MSCCL", "TUTTI"}, prefix) {
 			s.Ignored = append(s.Ignored, name+"="+values[name])

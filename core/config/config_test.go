@@ -63,7 +63,7 @@ func TestDefaults(t *testing.T) {
 	if s.Device != "" || s.Timeout != 0 || s.Invariant || s.Blocking.IsSet || s.CheckPointers || !s.GraphMixing || !s.NVLS ||
 		s.MinBlocks != 0 || s.MaxBlocks != 0 || s.DisableP2P || s.DisableSHM || s.StreamQueues != 8 ||
 		s.Algorithms != everything() || s.Protocols != everything() ||
-		s.Log.Level != diag.Silent || s.Log.Subsystems != diag.Init|diag.Env {
+		s.Log.Level != diag.Silent || s.Log.Subsystems != diag.Init|diag.Bootstrap|diag.Env {
 		t.Errorf("the defaults are %+v", s)
 	}
 	expectList(t, "the notes", slices.Concat(s.Used, s.Ignored, s.Warnings))
@@ -71,20 +71,24 @@ func TestDefaults(t *testing.T) {
 
 // effects gives, for a variable, all that it changes in the defaults.
 var effects = map[string]func(s *Settings){
-	"TUTTI_DEVICE=host":              func(s *Settings) { s.Device = "host" },
-	"TUTTI_DEVICE=CUDA":              func(s *Settings) { s.Device = "cuda" },
-	"TUTTI_TIMEOUT=90":               func(s *Settings) { s.Timeout = 90 * time.Second },
-	"TUTTI_TIMEOUT=0.25":             func(s *Settings) { s.Timeout = 250 * time.Millisecond },
-	"TUTTI_TIMEOUT=0":                func(*Settings) {},
-	"TUTTI_INVARIANT=1":              func(s *Settings) { s.Invariant = true },
-	"TUTTI_INVARIANT=True":           func(s *Settings) { s.Invariant = true },
-	"TUTTI_INVARIANT=FALSE":          func(*Settings) {},
-	"NCCL_CONF_FILE=/dev/null":       func(*Settings) {},
-	"NCCL_DEBUG=NONE":                func(*Settings) {},
-	"NCCL_DEBUG=VERSION":             func(s *Settings) { s.Log.Level = diag.Version },
-	"NCCL_DEBUG=warn":                func(s *Settings) { s.Log.Level = diag.Warn },
-	"NCCL_DEBUG=INFO":                func(s *Settings) { s.Log.Level = diag.Info },
-	"NCCL_DEBUG=TRACE":               func(s *Settings) { s.Log.Level = diag.Info },
+	"TUTTI_DEVICE=host":        func(s *Settings) { s.Device = "host" },
+	"TUTTI_DEVICE=CUDA":        func(s *Settings) { s.Device = "cuda" },
+	"TUTTI_TIMEOUT=90":         func(s *Settings) { s.Timeout = 90 * time.Second },
+	"TUTTI_TIMEOUT=0.25":       func(s *Settings) { s.Timeout = 250 * time.Millisecond },
+	"TUTTI_TIMEOUT=0":          func(*Settings) {},
+	"TUTTI_INVARIANT=1":        func(s *Settings) { s.Invariant = true },
+	"TUTTI_INVARIANT=True":     func(s *Settings) { s.Invariant = true },
+	"TUTTI_INVARIANT=FALSE":    func(*Settings) {},
+	"NCCL_CONF_FILE=/dev/null": func(*Settings) {},
+	"NCCL_DEBUG=NONE":          func(*Settings) {},
+	"NCCL_DEBUG=VERSION":       func(s *Settings) { s.Log.Level = diag.Version },
+	"NCCL_DEBUG=warn":          func(s *Settings) { s.Log.Level = diag.Warn },
+	"NCCL_DEBUG=INFO":          func(s *Settings) { s.Log.Level = diag.Info },
+	"NCCL_DEBUG=Abort":         func(s *Settings) { s.Log.Level = diag.Abort },
+	"NCCL_DEBUG=TRACE":         func(s *Settings) { s.Log.Level = diag.Trace },
+	"NCCL_DEBUG_SUBSYS=SHM,NET,ALLOC,CALL,PROXY,NVLS,BOOTSTRAP,REG,PROFILE,RAS,DESTROY,ALLOC_HOST": func(s *Settings) { s.Log.Subsystems = 0x3ff18 },
+	"NCCL_MIN_NRINGS=2":              func(s *Settings) { s.MinBlocks = 2 },
+	"NCCL_MAX_NRINGS=2":              func(s *Settings) { s.MaxBlocks = 2 },
 	"NCCL_DEBUG_SUBSYS=coll, P2P":    func(s *Settings) { s.Log.Subsystems = diag.Coll | diag.P2P },
 	"NCCL_DEBUG_SUBSYS=GRAPH,TUNING": func(s *Settings) { s.Log.Subsystems = diag.Graph | diag.Tuning },
 	"NCCL_DEBUG_SUBSYS=^INIT,ENV":    func(s *Settings) { s.Log.Subsystems = ^(diag.Init | diag.Env) },
@@ -151,6 +155,7 @@ func TestUnreadableValueWarnsAndKeepsTheDefault(t *testing.T) {
 		"NCCL_CHECK_POINTERS=1.0", "NCCL_GRAPH_MIXING_SUPPORT=no", "NCCL_MIN_CTAS=-1", "NCCL_MIN_NCHANNELS=two",
 		"NCCL_MAX_CTAS=0", "NCCL_MAX_NCHANNELS=99999999999", "NCCL_P2P_DISABLE=on", "NCCL_SHM_DISABLE=1,",
 		"CUDA_DEVICE_MAX_CONNECTIONS=0", "NCCL_NVLS_ENABLE=off", "NCCL_TOPO_DUMP_FILE_RANK=-1",
+		"NCCL_DEBUG_TIMESTAMP_LEVELS=INFO,LOUD", "NCCL_NVTX_DISABLE=yes", "NCCL_CUMEM_ENABLE=no", "NCCL_RAS_ENABLE=off", "NCCL_MNNVL_ENABLE=1",
 	} {
 		name, value, _ := strings.Cut(variable, "=")
 		s := load(t, variable)

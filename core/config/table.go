@@ -21,7 +21,7 @@ type Setting struct {
 }
 
 // Table lists the settings.
-var Table = slices.Concat(generalTable, socketsTable, networkTable, verbsTable, pluginsTable, insightTable, windowsTable)
+var Table = slices.Concat(generalTable, socketsTable, networkTable, verbsTable, pluginsTable, insightTable, windowsTable, featuresTable)
 
 var generalTable = []Setting{
 	{"TUTTI_DEVICE", "`cuda` or `host`: where buffers lie. Unset: `cuda` if its driver finds a GPU, else `host`", true,
@@ -33,8 +33,8 @@ var generalTable = []Setting{
 
 	{"NCCL_CONF_FILE", "The conf file to read in place of `~/.nccl.conf`", false,
 		func(*Settings, string) error { return nil }},
-	{"NCCL_DEBUG", "`VERSION`, `WARN`, `INFO` or `TRACE`: what to log. Unset: only failures and long waits, on standard error", false, readLevel},
-	{"NCCL_DEBUG_SUBSYS", "The subsystems to log at `INFO`, of `INIT`, `ENV`, `GRAPH`, `TUNING`, `COLL`, `P2P` and `ALL`; a leading `^` inverts. Unset: `INIT,ENV`", false, readSubsystems},
+	{"NCCL_DEBUG", "`VERSION`, `WARN`, `INFO`, `ABORT` or `TRACE`: what to log. `ABORT` is `INFO`, and `TRACE` adds each call if `CALL` is among the subsystems. Unset: only failures and long waits, on standard error", false, readLevel},
+	{"NCCL_DEBUG_SUBSYS", "The subsystems to log at `INFO`, of `" + strings.Join(diag.SubsystemNames, "`, `") + "` and `ALL`; a leading `^` inverts. Unset: `INIT,BOOTSTRAP,ENV`", false, readSubsystems},
 	{"NCCL_DEBUG_FILE", "The log's path, with `%h` for the host and `%p` for the process. Unset: standard output", false,
 		func(s *Settings, v string) error { s.Log.File = v; return nil }},
 
@@ -53,8 +53,10 @@ var generalTable = []Setting{
 		func(s *Settings, v string) error { return s.Algorithms.read(v, AlgorithmNames) }},
 	{"NCCL_PROTO", "The protocols to choose from, of `LL`, `LL128` and `Simple`, in the same syntax", true,
 		func(s *Settings, v string) error { return s.Protocols.read(v, ProtocolNames) }},
+	{"NCCL_MIN_NRINGS", "The oldest name of `NCCL_MIN_CTAS`", false, readMinBlocks},
 	{"NCCL_MIN_NCHANNELS", "An older name of `NCCL_MIN_CTAS`", false, readMinBlocks},
 	{"NCCL_MIN_CTAS", "The fewest thread blocks that a large call uses, where they fit. Overrides `minCTAs`", false, readMinBlocks},
+	{"NCCL_MAX_NRINGS", "The oldest name of `NCCL_MAX_CTAS`", false, readMaxBlocks},
 	{"NCCL_MAX_NCHANNELS", "An older name of `NCCL_MAX_CTAS`", false, readMaxBlocks},
 	{"NCCL_MAX_CTAS", "The most thread blocks that a call uses. Overrides `maxCTAs`", false, readMaxBlocks},
 	{"NCCL_P2P_DISABLE", "1 keeps ranks out of each other's GPU memory: data goes through pinned host memory", false,
@@ -139,7 +141,7 @@ func seconds(into *time.Duration, value string) error {
 	return nil
 }
 
-// Of two names for one limit, the tighter holds.
+// Of several names for one limit, the tightest holds.
 func readMinBlocks(s *Settings, value string) error {
 	blocks := 0
 	err := count(&blocks, value)
@@ -163,20 +165,13 @@ func TighterLimit(a, b int) int {
 }
 
 func readLevel(s *Settings, value string) error {
-	i, err := indexOf([]string{"NONE", "VERSION", "WARN", "INFO", "ABORT", "TRACE"}, value)
-	s.Log.Level = min(diag.Level(i), diag.Info)
+	i, err := indexOf(diag.LevelNames, value)
+	s.Log.Level = diag.Level(i)
 	return err
 }
 
 func readSubsystems(s *Settings, value string) error {
-	all := len(diag.SubsystemNames)
-	set, err := readSet(value, append(slices.Clone(diag.SubsystemNames), "ALL"))
-	if isInverted := strings.HasPrefix(value, "^"); set.Has(all) != isInverted {
-		set = ^Set(0)
-		if isInverted {
-			set = 0
-		}
-	}
+	set, err := readSetOrAll(value, diag.SubsystemNames)
 	if err == nil {
 		s.Log.Subsystems = diag.Subsystem(set)
 	}
