@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"tutti/core/bootstrap/switchboard"
+	"tutti/core/diag"
 	"tutti/core/fault"
 )
 
@@ -62,6 +63,9 @@ func (v *visit) atRank0(ctx context.Context, address switchboard.Address) ([]byt
 		if err := v.host(address); err != nil {
 			return nil, fmt.Errorf("rank 0 cannot listen at NCCL_COMM_ID: %w", err)
 		}
+		if v.node.settings.SecretFile == "" {
+			v.node.patience.Log.Info(diag.Init|diag.Bootstrap, "NCCL_COMM_ID is used without TUTTI_SECRET_FILE, so any process that reaches the port may take part")
+		}
 	}
 	for pause := time.Millisecond; ; pause = min(pause*3/2, 200*time.Millisecond) {
 		next, err := v.stay(ctx, address)
@@ -110,32 +114,35 @@ func (v *visit) stay(ctx context.Context, address switchboard.Address) ([]byte, 
 	}
 	v.conn.Store(c)
 	defer context.AfterFunc(ctx, c.StopReading)()
-	lost := errRootVanished
-	for heard.Next == nil && heard.Failure == nil && err == nil {
-		if heard.Host != nil {
-			lost = received(heard.Host)
-		}
-		if heard.Missing != nil {
-			select {
-			case v.missing <- heard.Missing:
-			default:
-			}
-		}
-		heard = word{}
-		err = c.Receive(&heard)
-	}
+	next, err := v.listen(c, heard)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	v.conn.Store(nil)
 	c.Close()
-	switch {
-	case err != nil:
-		return nil, lost
-	case heard.Failure != nil:
-		return nil, verdict{received(heard.Failure)}
+	return next, err
+}
+
+// listen acts on the root's words, from the one that has been heard to the last.
+func (v *visit) listen(c *switchboard.Conn, heard word) ([]byte, error) {
+	for lost := errRootVanished; ; {
+		switch {
+		case heard.Failure != nil:
+			return nil, verdict{received(heard.Failure)}
+		case heard.Next != nil:
+			return heard.Next, nil
+		case heard.Host != nil:
+			lost = received(heard.Host)
+		case heard.Missing != nil:
+			select {
+			case v.missing <- heard.Missing:
+			default:
+			}
+		}
+		if heard = (word{}); c.Receive(&heard) != nil {
+			return nil, lost
+		}
 	}
-	return heard.Next, nil
 }
 
 // late returns the ranks that the root waits for, as far as it says so in time.

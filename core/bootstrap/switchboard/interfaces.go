@@ -115,14 +115,16 @@ func choose(all []Interface, settings config.Listening, root netip.Addr) ([]Inte
 		return nil, fault.InvalidUsage.Errorf("NCCL_SOCKET_IFNAME=%q with NCCL_SOCKET_FAMILY=%q allows none of the running interfaces, which are %v",
 			settings.Interfaces, settings.Family, all)
 	}
+	// Loopback leads a peer on another machine to itself. Unless it is named, it is offered only where nothing else is.
+	isNamed := settings.Interfaces != "" && settings.Interfaces[0] != '^'
+	isLastResort := func(i Interface) bool { return !isNamed && i.kind(root) == loopback }
+	if slices.ContainsFunc(chosen, func(i Interface) bool { return !isLastResort(i) }) {
+		chosen = slices.DeleteFunc(chosen, isLastResort)
+	}
 	slices.SortStableFunc(chosen, func(a, b Interface) int {
 		x, y := a.Prefix.Addr(), b.Prefix.Addr()
-		return cmp.Or(falseFirst(a.kind(root) == loopback, b.kind(root) == loopback), falseFirst(x.IsLinkLocalUnicast(), y.IsLinkLocalUnicast()),
+		return cmp.Or(falseFirst(x.IsLinkLocalUnicast(), y.IsLinkLocalUnicast()),
 			cmp.Compare(place(a), place(b)), cmp.Compare(a.kind(root), b.kind(root)), falseFirst(x.Is6(), y.Is6()))
 	})
-	// Loopback leads a peer on another machine to itself, so it is offered only where nothing else is.
-	if first := slices.IndexFunc(chosen, func(i Interface) bool { return i.kind(root) == loopback }); first > 0 {
-		chosen = chosen[:first]
-	}
 	return chosen, nil
 }
