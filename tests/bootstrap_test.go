@@ -173,6 +173,10 @@ func TestInterfaceThatDoesNotExist(t *testing.T) {
 	})
 }
 
+func TestRanksAreCountedIn16Bits(t *testing.T) {
+	meeting(1).run(t, func(r *rank) { r.expectNoJoin(1<<16, must(r.lib.UniqueID()), nccl.InvalidArgument, "nranks", "65535") })
+}
+
 func TestOneRankListensNowhere(t *testing.T) {
 	meeting(1).run(t, func(r *rank) {
 		r.joinAs(1, nccl.UniqueID{}).exercise()

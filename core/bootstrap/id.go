@@ -6,16 +6,13 @@
 package bootstrap
 
 import (
-	"bytes"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
-	"io"
 	"net"
-	"os"
 	"slices"
 
 	"tutti/core/bootstrap/switchboard"
@@ -23,8 +20,8 @@ import (
 	"tutti/core/fault"
 )
 
-// MaxRanks is the size of the largest communicator.
-const MaxRanks = 1 << 16
+// MaxRanks is the size of the largest communicator. Kernels hold the count in 16 bits.
+const MaxRanks = 1<<16 - 1
 
 // ID is an ncclUniqueId: the magic, the wire version, a kind, a subject, a secret, and the root's address.
 type ID [128]byte
@@ -109,7 +106,7 @@ func Resolve(ids []ID, settings *config.Sockets) (_ []ID, err error) {
 		}
 	}
 	if first.check() == nil && first[kindAt] == rootInRank0 {
-		secret, err := readSecret(settings.SecretFile)
+		secret, err := settings.ReadSecret()
 		copy(first.secret(), sign(secret, "NCCL_COMM_ID"))
 		return []ID{first}, err
 	}
@@ -132,26 +129,6 @@ func (id *ID) check() error {
 		return fault.InvalidArgument.Errorf("commId is damaged: pass on all %d of its bytes", len(id))
 	}
 	return nil
-}
-
-func readSecret(path string) ([]byte, error) {
-	const maxBytes = 4096
-	if path == "" {
-		return nil, nil
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fault.InvalidUsage.Errorf("TUTTI_SECRET_FILE: %v", err)
-	}
-	defer file.Close()
-	secret, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
-	if err != nil {
-		return nil, fault.InvalidUsage.Errorf("TUTTI_SECRET_FILE: %v", err)
-	}
-	if trimmed := bytes.TrimSpace(secret); len(trimmed) > 0 && len(secret) <= maxBytes {
-		return trimmed, nil
-	}
-	return nil, fault.InvalidUsage.Errorf("TUTTI_SECRET_FILE=%s must hold from 1 to %d bytes", path, maxBytes)
 }
 
 // derive returns another id, the same for all who pass the same label.

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"tutti/core/fault"
 )
 
 // Sockets is the settings of how ranks find and trust each other.
@@ -55,6 +57,23 @@ var socketsTable = []Setting{
 		func(s *Settings, v string) error { s.Sockets.SecretFile = v; return nil }},
 	{"TUTTI_TLS", "1 puts all TCP traffic between ranks under TLS 1.3. All ranks must agree", true,
 		func(s *Settings, v string) error { return flag(&s.Sockets.TLS, v) }},
+}
+
+// ReadSecret returns the words of the secret file, or nil if none is named. Copies that differ only in
+// their byte order mark, their encoding after one, or their white space give the same.
+func (s *Sockets) ReadSecret() ([]byte, error) {
+	if s.SecretFile == "" {
+		return nil, nil
+	}
+	text, err := readText(s.SecretFile)
+	words := strings.Fields(text)
+	if err == nil && len(words) == 0 {
+		err = errors.New("it is blank, and must hold the secret")
+	}
+	if err != nil {
+		return nil, fault.InvalidUsage.Errorf("TUTTI_SECRET_FILE=%s: %v", s.SecretFile, err)
+	}
+	return []byte(strings.Join(words, " ")), nil
 }
 
 // portOf returns 0 for what is no port.

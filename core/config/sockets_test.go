@@ -2,6 +2,8 @@ package config
 
 import (
 	"maps"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -33,6 +35,26 @@ func TestUnreadableSocketSettingsAreErrors(t *testing.T) {
 		name, _, _ := strings.Cut(variable, "=")
 		if _, err := (&environment{variable}).load(t); fault.CodeOf(err) != fault.InvalidUsage || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s gives the error %v", variable, err)
+		}
+	}
+}
+
+func TestSecretIsTheSameHoweverItWasSaved(t *testing.T) {
+	s := Sockets{SecretFile: filepath.Join(t.TempDir(), "secret")}
+	for text, want := range map[string]string{
+		"Ab c":                              "Ab c",
+		"\ufeffAb c\r\n":                    "Ab c",
+		"\n  Ab \r\n\r\nc\t\n":              "Ab c",
+		"\xff\xfeA\x00b\x00 \x00c\x00":      "Ab c",
+		"\x80\x00\xfe":                      "\x80\x00\xfe",
+		"\ufeff\r\n":                        "",
+		strings.Repeat("a", maxConfBytes+1): "",
+	} {
+		if err := os.WriteFile(s.SecretFile, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := s.ReadSecret(); string(got) != want || (fault.CodeOf(err) == fault.InvalidUsage) != (want == "") {
+			t.Errorf("%.20q gives %.20q and the error %v", text, got, err)
 		}
 	}
 }

@@ -105,7 +105,7 @@ func (c *Conn) proofs(key []byte, h hello, ch challenge, isCaller bool) (ofCalle
 	}
 	sign := func(role string) proof {
 		mac := hmac.New(sha256.New, key)
-		fmt.Fprintln(mac, role, Version, h, ch, binding)
+		fmt.Fprintln(mac, role, Version, h, ch, string(binding))
 		return proof(mac.Sum(nil))
 	}
 	return sign("caller"), sign("board"), nil
