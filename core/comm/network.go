@@ -60,9 +60,12 @@ func (s *creation) allowsNetwork(name string) bool {
 	return wanted == "" || strings.EqualFold(wanted, name)
 }
 
+// trafficClass is negative if the communicator has none.
+func (s *creation) trafficClass() int { return -1 }
+
 func (s *creation) pluginOptions() netplugin.Options {
 	return netplugin.Options{
-		CommID: digest(s.id.Name()), TrafficClass: -1, Name: cmp.Or(s.settings.Network.Name, s.config.Network),
+		CommID: digest(s.id.Name()), TrafficClass: s.trafficClass(), Name: cmp.Or(s.settings.Network.Name, s.config.Network),
 		Enter: func() func() {
 			leave, err := s.device.Enter()
 			if err != nil {
@@ -85,7 +88,7 @@ func (s *creation) openVerbs() (transport.Network, error) {
 	if !s.allowsNetwork("IB") {
 		return nil, errAbsent
 	}
-	network, err := verbs.Open(s.settings.Verbs, s.log)
+	network, err := verbs.Open(s.settings.Verbs, s.trafficClass(), s.log)
 	if errors.Is(err, verbs.ErrAbsent) {
 		s.log.Info(diag.Net, "NET/IB: %v", err)
 		return nil, errAbsent

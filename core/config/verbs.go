@@ -24,10 +24,12 @@ type Verbs struct {
 	Range       netip.Prefix
 	RoCEVersion int
 
+	// TrafficClass and ServiceLevel are -1 if they are left to the communicator.
+	TrafficClass, ServiceLevel int
 	// ControlClass is the traffic class of frames without a message, or -1 if they travel with the others.
-	TrafficClass, ControlClass int
-	ServiceLevel, PKeyIndex    int
-	Timeout, Retries           int
+	ControlClass     int
+	PKeyIndex        int
+	Timeout, Retries int
 
 	QueuePairs      int
 	SplitsMessages  bool
@@ -35,7 +37,9 @@ type Verbs struct {
 	DisableFlush    bool
 }
 
-var defaultVerbs = Verbs{GIDIndex: -1, RoCEVersion: 2, ControlClass: -1, Timeout: 20, Retries: 7, QueuePairs: 1, RelaxesOrdering: true}
+var defaultVerbs = Verbs{
+	GIDIndex: -1, RoCEVersion: 2, TrafficClass: -1, ServiceLevel: -1, ControlClass: -1, Timeout: 20, Retries: 7, QueuePairs: 1, RelaxesOrdering: true,
+}
 
 var verbsTable = []Setting{
 	{"NCCL_IB_DISABLE", "1 turns InfiniBand and RoCE off", false,
@@ -54,12 +58,12 @@ var verbsTable = []Setting{
 		func(s *Settings, v string) (err error) { s.Verbs.Range, err = netip.ParsePrefix(v); return err }},
 	{"NCCL_IB_ROCE_VERSION_NUM", "The version of RoCE to prefer. Unset: 2", false,
 		func(s *Settings, v string) error { return wholeBetween(&s.Verbs.RoCEVersion, v, 1, 2) }},
-	{"NCCL_IB_TC", "The traffic class. Unset: 0", false,
-		func(s *Settings, v string) error { return wholeOrDefault(&s.Verbs.TrafficClass, v, 255) }},
+	{"NCCL_IB_TC", "The traffic class. Unset: `config.trafficClass`, or else 0", false,
+		func(s *Settings, v string) error { return wholeBetween(&s.Verbs.TrafficClass, v, -1, 255) }},
 	{"NCCL_IB_FIFO_TC", "A traffic class for credits, which then get a queue pair of their own", false,
 		func(s *Settings, v string) error { return wholeBetween(&s.Verbs.ControlClass, v, -1, 255) }},
-	{"NCCL_IB_SL", "The service level. Unset: 0", false,
-		func(s *Settings, v string) error { return wholeOrDefault(&s.Verbs.ServiceLevel, v, 15) }},
+	{"NCCL_IB_SL", "The service level. Unset: `config.trafficClass`, or else 0", false,
+		func(s *Settings, v string) error { return wholeBetween(&s.Verbs.ServiceLevel, v, -1, 15) }},
 	{"NCCL_IB_PKEY", "The index of the partition key. Unset: 0", false,
 		func(s *Settings, v string) error { return wholeBetween(&s.Verbs.PKeyIndex, v, 0, math.MaxUint16) }},
 	{"NCCL_IB_TIMEOUT", "A packet is sent again after 4.096 µs times 2 to this power; never with 0, or from 32 up. Unset: 20", false,
@@ -93,14 +97,6 @@ func wholeBetween(into *int, value string, least, most int) error {
 	}
 	*into = number
 	return nil
-}
-
-// wholeOrDefault takes -1 for the default, as NCCL does.
-func wholeOrDefault(into *int, value string, most int) error {
-	if value == "-1" {
-		return nil
-	}
-	return wholeBetween(into, value, 0, most)
 }
 
 // Cards is a value of NCCL_IB_HCA. Its zero allows all ports.

@@ -49,6 +49,17 @@ func TestChoiceOfGID(t *testing.T) {
 	}
 }
 
+func TestSettingsOutweighTheCommunicatorsClass(t *testing.T) {
+	for _, c := range []struct {
+		variables           string
+		given, class, level int
+	}{{"", -1, 0, 0}, {"", 3, 3, 3}, {"", 106, 106, 10}, {"NCCL_IB_TC=0 NCCL_IB_SL=-1", 3, 0, 3}, {"NCCL_IB_SL=1", 3, 3, 1}} {
+		if got := withClass(*settingsOf(t, c.variables), c.given); got.TrafficClass != c.class || got.ServiceLevel != c.level {
+			t.Errorf("%+v gives the class %d and the level %d", c, got.TrafficClass, got.ServiceLevel)
+		}
+	}
+}
+
 func TestRoutes(t *testing.T) {
 	for _, c := range []struct {
 		name         string

@@ -44,7 +44,8 @@ type port struct {
 }
 
 // Open returns the ports that are active and that the settings allow. The process opens each card only once.
-func Open(settings config.Verbs, log diag.Log) (transport.Network, error) {
+// trafficClass is the communicator's, and negative if it has none.
+func Open(settings config.Verbs, trafficClass int, log diag.Log) (transport.Network, error) {
 	if settings.Disable {
 		return nil, fmt.Errorf("%w: NCCL_IB_DISABLE is set", ErrAbsent)
 	}
@@ -52,7 +53,7 @@ func Open(settings config.Verbs, log diag.Log) (transport.Network, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrAbsent, err)
 	}
-	n := &network{settings: settings, log: log}
+	n := &network{settings: withClass(settings, trafficClass), log: log}
 	for _, device := range devices {
 		if err := n.addPorts(device); err != nil {
 			log.Warn("NET/IB : %s cannot be used: %v", device.Name, err)
@@ -67,6 +68,18 @@ func Open(settings config.Verbs, log diag.Log) (transport.Network, error) {
 	}
 	log.Info(diag.Init|diag.Net, "NET/IB : Using %s", strings.Join(names, " "))
 	return n, nil
+}
+
+// withClass fills in what the settings leave to the communicator. As in NCCL, its one number serves as both.
+func withClass(settings config.Verbs, trafficClass int) config.Verbs {
+	const serviceLevels = 16
+	if trafficClass = max(trafficClass, 0); settings.TrafficClass < 0 {
+		settings.TrafficClass = trafficClass
+	}
+	if settings.ServiceLevel < 0 {
+		settings.ServiceLevel = trafficClass % serviceLevels
+	}
+	return settings
 }
 
 func (n *network) addPorts(device ibv.Device) error {

@@ -47,7 +47,7 @@ func open(t *testing.T, variables string) transport.Network {
 	if !*onRig {
 		t.Skip("needs RDMA devices: make softroce runs it")
 	}
-	network, err := Open(*settingsOf(t, variables), 0)
+	network, err := Open(*settingsOf(t, variables), -1, 0)
 	check(t, err)
 	return network
 }
@@ -83,7 +83,7 @@ func TestContract(t *testing.T) {
 
 func TestAbsence(t *testing.T) {
 	for _, variable := range []string{"NCCL_IB_DISABLE=1", "NCCL_IB_HCA==none"} {
-		if _, err := Open(*settingsOf(t, variable), 0); !errors.Is(err, ErrAbsent) {
+		if _, err := Open(*settingsOf(t, variable), -1, 0); !errors.Is(err, ErrAbsent) {
 			t.Errorf("%s gives the error %v", variable, err)
 		}
 	}
