@@ -116,14 +116,20 @@ func (l *link) expect(q *queue, place int) error {
 
 func (l *link) receive(w work, c *ibv.WC, sink transport.Sink) {
 	q := l.queues[w.queue]
-	f, parts := &q.frames[w.place], int(c.ImmData)
-	if err := l.slots.Check(f); err != nil {
-		l.fail(fault.Remote.Errorf("%v", err))
-		return
+	err := l.take(&q.frames[w.place], int(c.ByteLen), int(c.ImmData), sink)
+	if err == nil {
+		err = l.expect(q, w.place)
 	}
-	if c.ByteLen != transport.FrameBytes || parts < 1 || parts > len(l.data) {
-		l.fail(fault.Remote.Errorf("the peer sent a frame of %d bytes in %d parts", c.ByteLen, parts))
-		return
+	l.fail(err)
+}
+
+// take acts on a frame that has come in so many bytes, with one of the parts of its message.
+func (l *link) take(f *transport.Frame, bytes, parts int, sink transport.Sink) error {
+	if err := l.slots.Check(f); err != nil {
+		return fault.Remote.Errorf("%v", err)
+	}
+	if bytes != transport.FrameBytes || parts < 1 || parts > len(l.data) {
+		return fault.Remote.Errorf("the peer sent a frame of %d bytes in %d parts", bytes, parts)
 	}
 	l.received++
 	switch {
@@ -133,5 +139,5 @@ func (l *link) receive(w work, c *ibv.WC, sink transport.Sink) {
 	default:
 		sink.Arrived(f)
 	}
-	l.fail(l.expect(q, w.place))
+	return nil
 }

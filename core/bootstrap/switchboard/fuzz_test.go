@@ -6,20 +6,10 @@ import (
 	"errors"
 	"testing"
 
-	"tutti/core/inherit"
+	"tutti/transport/transporttest"
 )
 
-// hearing returns a connection on which these bytes arrive, and then nothing.
-func hearing(t *testing.T, wire []byte) *Conn {
-	near, far, err := inherit.Pair()
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { inherit.Close(near); inherit.Close(far) })
-	must(far.Write(wire[:min(len(wire), 32<<10)]))
-	must(0, far.CloseWrite())
-	return NewConn(near)
-}
+func hearing(t *testing.T, wire []byte) *Conn { return NewConn(transporttest.Hearing(t, wire)) }
 
 func wireOf(messages ...any) (wire []byte) {
 	for _, message := range messages {
