@@ -49,8 +49,11 @@ func (c cluster) run(t *testing.T, body func(*comm)) (string, plugins.Ledger) {
 		}, c.env...)
 	}
 	log := c.setup.run(t, func(r *rank) { body(r.connect()) })
-	if warning := regexp.MustCompile(`NCCL WARN.*`).FindString(log); warning != "" {
-		t.Error(warning)
+	for _, warning := range regexp.MustCompile(`NCCL WARN.*`).FindAllString(log, -1) {
+		// A plugin may find its peer gone before Tutti does.
+		if !strings.Contains(warning, "the peer has closed the connection") {
+			t.Error(warning)
+		}
 	}
 	return log, plugins.ReadLedger(t, ledger)
 }
@@ -139,7 +142,8 @@ func TestSimulatedPXN(t *testing.T) {
 			})
 			wantMatches(t, log, "rank 2 has a link .* to rank 3 .*"+want)
 			for _, entry := range ledger.Of("registered") {
-				if gpu := map[string]int{"nic0": 0, "nic1": 1}[entry.Device]; entry.Details[0] != "host" && !strings.EqualFold(entry.Details[2], gpuBus(gpu)) {
+				// A relay's GPU has no bus id in the processes that cannot see it.
+				if gpu := map[string]int{"nic0": 0, "nic1": 1}[entry.Device]; entry.Details[2] != "-" && !strings.EqualFold(entry.Details[2], gpuBus(gpu)) {
 					t.Errorf("%s was given memory on the GPU %s", entry.Device, entry.Details[2])
 				}
 			}

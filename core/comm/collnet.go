@@ -70,5 +70,8 @@ func (s *creation) joinRail(through transport.Switch) error {
 		Index: node, Size: len(owners),
 		Gather: func(ctx context.Context, mine []byte) ([][]byte, error) { return bootstrap.AllGather(ctx, team, mine) },
 	}
-	return s.made.proxy.JoinSwitch(s.ctx, through, member, s.geometry.Lanes, s.router.route(s.rank))
+	if !s.terms.Limits.ChainsToSwitch() {
+		rail = 0
+	}
+	return s.made.proxy.JoinSwitch(s.ctx, through, member, s.geometry.Lanes, rail%s.geometry.Lanes, s.router.route(s.rank))
 }

@@ -60,18 +60,26 @@ func (c *Chooser) recipes(kind coll.Kind) (recipes []recipe) {
 	if c.machine.CanMulticast {
 		add(Algorithm{Family: NVLSTree}, true, plans.Multicast(plans.Trees[0].Plan), plans.Multicast(plans.Trees[1].Plan))
 	}
-	if c.machine.cluster.HasSwitch {
+	if c.machine.cluster.HasSwitch && c.limits.ChainsToSwitch() {
 		chains := make([]algo.Generator, plans.Rails)
 		for rail := range chains {
 			chains[rail] = plans.SwitchChain(rail)
 		}
-		add(Algorithm{Family: CollNetDirect, UsesSwitch: true}, true, plans.Lifted(algo.InSwitch))
 		add(Algorithm{Family: CollNetChain, UsesSwitch: true}, true, chains...)
+	} else if c.machine.cluster.HasSwitch {
+		add(Algorithm{Family: CollNetDirect, UsesSwitch: true}, true, plans.Lifted(algo.InSwitch))
 		if c.machine.CanMulticast {
 			add(Algorithm{Family: NVLS, UsesSwitch: true}, true, plans.Multicast(algo.InSwitch))
 		}
 	}
 	return recipes
+}
+
+// ChainsToSwitch reports whether chains lead to the network's switch, and not the other algorithms. A chain
+// starts in the lane of its rail, and the proxy must know where a call starts, so a communicator has only one kind.
+func (l Limits) ChainsToSwitch() bool {
+	allowed := l.Algorithms[coll.AllReduce]
+	return allowed.Has(int(CollNetChain)) && !allowed.Has(int(CollNetDirect))
 }
 
 // writeAcross writes the algorithms for a call across nodes.

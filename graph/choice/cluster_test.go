@@ -115,7 +115,7 @@ func TestSwitchServesOnlyWhatNeedsNoScalingThere(t *testing.T) {
 		{[]int{4, 4}, "NVLSTree", "Simple", "sum of [float16 float32 bfloat16]\n"},
 		{[]int{4, 3}, "NVLSTree", "Simple", "none"},
 	} {
-		_, _, chooser := chooserAcross(withSwitch(clusterOf(algo.InOrder(8), c.sizes, c.sizes[1], choice.RDMA)), choice.Limits{})
+		_, _, chooser := chooserAcross(withSwitch(clusterOf(algo.InOrder(8), c.sizes, c.sizes[1], choice.RDMA)), limitsOf(t, "NCCL_ALGO="+c.family))
 		if got := arithmetic(chooser, c.family, c.protocol); got != c.want {
 			t.Errorf("%s %s on nodes of %v serves:\n%s\nwant:\n%s", c.family, c.protocol, c.sizes, got, c.want)
 		}

@@ -83,14 +83,13 @@ func (n *lane) peek(number uint32, f *transport.Frame) (label fifo.Label, isRead
 }
 
 // isCreditDue reports whether a credit should travel alone. Most ride on a message, so that a small
-// call takes one send each way; but the peer is never kept waiting for one.
-func (n *lane) isCreditDue(consumed uint32) bool {
-	owed := consumed - n.told
-	return owed > 0 && (n.isStreaming || owed >= fifo.SimpleDepth-1 || n.arrived-n.told >= fifo.SimpleDepth)
+// call takes one send each way. The peer's next step may need any number of slots, so an idle proxy owes none.
+func (n *lane) isCreditDue(consumed uint32, isIdle bool) bool {
+	return consumed != n.told && (isIdle || n.isStreaming || n.arrived-n.told >= fifo.SimpleDepth-1)
 }
 
 // send passes on what the executor has written: one frame of each lane, so that none starves.
-func (l *link) send() (hasMoved bool) {
+func (l *link) send(isIdle bool) (hasMoved bool) {
 	if l.isBlocked = false; l.ending.Load() != nil {
 		return l.discard()
 	} else if l.team != nil {
@@ -99,7 +98,7 @@ func (l *link) send() (hasMoved bool) {
 	for i := range l.lanes {
 		n, f := &l.lanes[i], &l.frame
 		*f = transport.Frame{Lane: uint16(i), Credit: n.consumed()}
-		if _, isReady := n.peek(n.taken, f); !isReady && !n.isCreditDue(f.Credit) {
+		if _, isReady := n.peek(n.taken, f); !isReady && !n.isCreditDue(f.Credit, isIdle) {
 			continue
 		}
 		// Each transfer has a message in the first lane, and its note is written before that.

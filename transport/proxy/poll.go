@@ -26,7 +26,7 @@ func (p *Proxy) Poll() (hasMoved bool) {
 		return false
 	}
 	defer p.polling.Unlock()
-	hasMoved = p.send()
+	hasMoved = p.send(false)
 	isThrifty := !p.options.IsPollFree && len(p.ways) > fewWays
 	if isThrifty {
 		for _, event := range p.bell.readable() {
@@ -38,9 +38,9 @@ func (p *Proxy) Poll() (hasMoved bool) {
 	return p.progress(isThrifty) || hasMoved
 }
 
-func (p *Proxy) send() (hasMoved bool) {
+func (p *Proxy) send(isIdle bool) (hasMoved bool) {
 	for _, l := range p.connected {
-		hasMoved = l.send() || hasMoved
+		hasMoved = l.send(isIdle) || hasMoved
 	}
 	return hasMoved
 }
@@ -60,15 +60,19 @@ func (p *Proxy) progress(isThrifty bool) (hasMoved bool) {
 
 // Flush implements device.Proxy.
 func (p *Proxy) Flush() {
+	p.flush(false)
+}
+
+func (p *Proxy) flush(isIdle bool) {
 	if p.polling.TryLock() {
 		defer p.polling.Unlock()
-		p.send()
+		p.send(isIdle)
 	}
 }
 
 // Sleep implements device.Proxy. It ends with a look at every way, since some may have more to write.
 func (p *Proxy) Sleep(limit time.Duration) {
-	if !p.bell.await(limit) && p.polling.TryLock() {
+	if p.flush(true); !p.bell.await(limit) && p.polling.TryLock() {
 		defer p.polling.Unlock()
 		p.progress(false)
 	}

@@ -21,7 +21,7 @@ static result open_gpu_region(region* r, char* bus_id, int room) {
   CU("cuPointerGetAttribute", (int*, int, void*), &type, attribute_memory_type, r->start);
   REQUIRE(type == type_device, invalid_argument, "%p is not GPU memory", r->start);
   CU("cuPointerGetAttribute", (int*, int, void*), &ordinal, attribute_ordinal, r->start);
-  CU("cuDeviceGetPCIBusId", (char*, int, int), bus_id, room, ordinal);
+  if (ordinal >= 0) CU("cuDeviceGetPCIBusId", (char*, int, int), bus_id, room, ordinal);
   CU("cuStreamCreate", (void**, unsigned), &r->stream, non_blocking);
   return success;
 }
