@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"cmp"
+	"slices"
 
 	"tutti/core/coll"
 	"tutti/core/fault"
@@ -29,11 +30,14 @@ type Store struct {
 	mappings     []device.Mapping
 	// free and end bound what is left of the latest mapping. page is the latest of the State's Pages.
 	free, end, page uintptr
+	// scratch is the latest. Its cells are as long as the longest slots.
+	scratch program.Scratch
 }
 
 // NewStore makes a State that holds the addresses of a status.Record and of the links.
 func NewStore(memory Memory, record uintptr, w device.Wiring) (_ *Store, err error) {
 	s := &Store{memory: memory, record: record, lanes: w.Geometry.Lanes, seats: len(w.Links)}
+	s.scratch.CellBytes = uint32(slices.Max(w.Geometry.SlotBytes[:]))
 	if s.Address, err = s.take(int(s.headerAt(s.lanes))); err != nil {
 		return nil, err
 	}
@@ -111,8 +115,27 @@ func (s *Store) addPage(index int) error {
 	return s.memory.Write(s.Address+pagesAt+uintptr(index*sizeOf[uintptr]()), bytesOf(&page))
 }
 
-// keep puts code on the GPU, once, if it is too long for a batch.
+// giveScratch shares the latest scratch with a Set, or a new one if that is too small. Earlier Sets keep
+// theirs, so no launch or graph need end first.
+func (s *Store) giveScratch(set *program.Set) error {
+	if needed := uint32(set.Cells) * s.scratch.CellBytes; needed > s.scratch.LaneBytes {
+		address, err := s.take(s.lanes * int(needed))
+		if err != nil {
+			return err
+		}
+		s.scratch.At, s.scratch.LaneBytes = uint64(address), needed
+	}
+	set.SetScratch(s.scratch)
+	return nil
+}
+
+// keep gives code its scratch, and puts it on the GPU if it is too long for a batch. It does each once.
 func (s *Store) keep(set *program.Set) error {
+	if set.Cells > 0 && set.Scratch.At == 0 {
+		if err := s.giveScratch(set); err != nil {
+			return err
+		}
+	}
 	if len(set.Code) <= maxCodeBytes || set.ResidentAt != 0 {
 		return nil
 	}

@@ -31,6 +31,8 @@ type executor struct {
 	messages [program.MaxLinks]message
 	sources  [coll.MaxRanks]arith.Source
 	queues   []queue
+	// scratch grows to the most that a call has needed.
+	scratch []byte
 }
 
 // NewExecutor implements device.Device.
@@ -92,8 +94,14 @@ func (e *executor) runCall(call *device.Call) bool {
 	}
 	r := running{Call: call, hash: call.Signature.Hash(), slices: int((call.ChunkBytes-1)/uint64(call.SliceBytes)) + 1}
 	r.scale, r.isScaled = scaleOf(call)
+	if needed := call.Programs.Cells * call.SliceBytes; needed > len(e.scratch) {
+		e.scratch = make([]byte, needed)
+	}
 	p := call.Programs.Programs[0]
 	for ; r.tick < r.slices+p.MaxLag; r.tick++ {
+		if call.Programs.Rotates {
+			p = call.Programs.Programs[r.tick%len(call.Programs.Programs)]
+		}
 		for i := range p.Steps {
 			if !e.runStep(&r, &p.Steps[i]) {
 				return false
@@ -138,6 +146,10 @@ func (e *executor) runStep(r *running, step *program.Step) bool {
 		links := step.Links[op.FirstLink:][:op.Receives+op.Sends]
 		messages := e.messages[:len(links)]
 		for i, l := range links {
+			if l.Multicast == program.Held {
+				messages[i] = message{}
+				continue
+			}
 			pipe := &e.links[l.Seat].collective[1]
 			if l.IsSend {
 				pipe = &e.links[l.Seat].collective[0]
@@ -148,6 +160,9 @@ func (e *executor) runStep(r *running, step *program.Step) bool {
 		}
 		bytes := e.move(r, op, links, uint64(slice)*uint64(r.SliceBytes))
 		for _, m := range messages {
+			if m.pipe == nil {
+				continue
+			}
 			if m.isSend && r.isScaled {
 				m.ready(m.outbox).Scale = uint64(r.scale)
 			}
@@ -168,26 +183,40 @@ func (e *executor) move(r *running, op program.Op, links []program.Link, positio
 	if bytes <= 0 {
 		return 0
 	}
-	local := func(buffer uintptr, chunk uint16) []byte {
+	cell := func(number uint16) []byte { return e.scratch[int(number)*r.SliceBytes:][:bytes] }
+	local := func(buffer uintptr, chunk uint16, inScratch uint8) []byte {
+		if op.Extras&inScratch != 0 {
+			return cell(chunk)
+		}
 		return bytesAt(buffer+uintptr(uint64(chunk)*r.ChunkBytes+position), bytes)
 	}
-	sources, sends := e.sources[:0], e.messages[op.Receives:len(links)]
+	slot := func(link int) []byte {
+		if links[link].Multicast == program.Held {
+			return cell(links[link].Seat)
+		}
+		return e.messages[link].slot(bytes)
+	}
+	sources, firstSend := e.sources[:0], int(op.Receives)
 	for i, m := range e.messages[:op.Receives] {
-		sources = append(sources, arith.Source{Data: m.slot(bytes), Scaled: r.isScaled && links[i].IsRaw, Scale: arith.Scale(m.ready(m.inbox).Scale)})
+		source := arith.Source{Data: slot(i), Scaled: r.isScaled && links[i].IsRaw}
+		if source.Scaled {
+			source.Scale = arith.Scale(m.ready(m.inbox).Scale)
+		}
+		sources = append(sources, source)
 	}
 	if op.Flags&program.ReadsOutput != 0 {
-		sources = slices.Insert(sources, int(op.LocalPlace), arith.Source{Data: local(r.Output, op.SourceChunk)})
+		sources = slices.Insert(sources, int(op.LocalPlace), arith.Source{Data: local(r.Output, op.SourceChunk, program.ReadsScratch)})
 	} else if op.LocalPlace != program.NoSource {
-		sources = slices.Insert(sources, int(op.LocalPlace), arith.Source{Data: local(r.Input, op.SourceChunk), Scaled: r.isScaled, Scale: r.scale})
+		sources = slices.Insert(sources, int(op.LocalPlace), arith.Source{Data: local(r.Input, op.SourceChunk, 0), Scaled: r.isScaled, Scale: r.scale})
 	}
 
 	var first []byte
 	if op.Flags&program.WritesOutput != 0 {
-		first = local(r.Output, op.OutputChunk)
+		first = local(r.Output, op.OutputChunk, program.WritesScratch)
 	} else {
-		first, sends = sends[0].slot(bytes), sends[1:]
+		first, firstSend = slot(firstSend), firstSend+1
 	}
-	if len(sources) > 1 || r.IsLocal && r.isScaled {
+	if len(sources) > 1 || r.isScaled && (r.IsLocal || op.Extras&program.Scales != 0) {
 		divisor := 1
 		if r.Scaling == device.Divided && op.Flags&program.Final != 0 {
 			divisor = e.jobRanks
@@ -196,8 +225,8 @@ func (e *executor) move(r *running, op program.Op, links []program.Link, positio
 	} else if &first[0] != &sources[0].Data[0] {
 		copy(first, sources[0].Data)
 	}
-	for _, m := range sends {
-		copy(m.slot(bytes), first)
+	for link := firstSend; link < len(links); link++ {
+		copy(slot(link), first)
 	}
 	return bytes
 }

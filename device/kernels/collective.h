@@ -28,7 +28,13 @@ TUTTI_INLINE void prefetchInput(const Task& task) {
   port::prefetch(task.input + head, bytes < MaxBytes ? bytes : MaxBytes);
 }
 
-TUTTI_INLINE void describeTask(const Launch& launch, const Call& call, Op op, Tick tick, u32 index) {
+// A cell of this lane's scratch. Only this block touches it, so the barriers between steps order its use.
+TUTTI_INLINE char* cellAt(const Call& call, const char* code, u32 cell) {
+  Scratch scratch = *reinterpret_cast<const Scratch*>(code + call.programs * sizeof(Entry));
+  return reinterpret_cast<char*>(scratch.at + u64{port::block()} * scratch.laneBytes + cell * scratch.cellBytes);
+}
+
+TUTTI_INLINE void describeTask(const Launch& launch, const Call& call, const char* code, Op op, Tick tick, u32 index) {
   u32 lag = op.flags >> Op::LagShift;
   u64 position = tick.position - u64{lag * call.lanes} * call.sliceBytes;
   int64_t inChunk = call.chunkBytes - position;
@@ -46,6 +52,11 @@ TUTTI_INLINE void describeTask(const Launch& launch, const Call& call, Op op, Ti
   task.protocol = call.protocol;
   task.multicasts = op.flags & Op::Multicasts;
   task.isReduction = op.localPlace != NoSource && (op.receives > 0 || (call.isLocal && isScaled(call)));
+  if (op.extras != 0) {
+    if (op.extras & Op::ReadsScratch) task.input = cellAt(call, code, op.sourceChunk);
+    if (op.extras & Op::WritesScratch) task.output = cellAt(call, code, op.outputChunk);
+    if (op.extras & Op::Scales) task.isReduction = isScaled(call);
+  }
   if (task.output == task.input && op.localPlace != NoSource && !task.isReduction) task.output = nullptr;
   if (task.output == nullptr && task.sends == 0) task.bytes = 0;
   prefetchInput(task);
@@ -90,7 +101,7 @@ TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* co
   u32 me = port::thread(), fromEnd = port::threads() - 1 - me;
   const Link* links = reinterpret_cast<const Link*>(code + step.linksAt);
   if (fromEnd < step.ops) {
-    describeTask(launch, call, reinterpret_cast<const Op*>(links + step.links)[fromEnd], tick, fromEnd);
+    describeTask(launch, call, code, reinterpret_cast<const Op*>(links + step.links)[fromEnd], tick, fromEnd);
   }
   u64* label = nullptr;
   u32* counter = nullptr;
@@ -99,7 +110,10 @@ TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* co
     Signal& signal = block().signals[me];
     signal.at = 0;
     Link link = links[me];
-    if (tick.activeLags >> (link.lags >> Op::LagShift) & 1) {
+    if (link.multicast == Held) {
+      block().ports[me] = llPort(cellAt(call, code, link.seat), 0, 0);
+      block().scales[me] = unitScale(call.type);
+    } else if (tick.activeLags >> (link.lags >> Op::LagShift) & 1) {
       u32 fifoClass = link.multicast != 0 ? link.multicast : CollectiveLL + call.protocol;
       Message message =
           Message::next(link.seat, fifoClass, call.protocol, link.isSend, numberedSignature(call.signature, number));
@@ -154,6 +168,10 @@ TUTTI_INLINE bool runCall(const Launch& launch, const char* batch, const Call& c
         return false;
     }
     tick = nextTick(call, entry, tick);
+    // This is read anew, since a register that lasts through the steps would spill another.
+    if (call.programs > 1 && reinterpret_cast<const Entry*>(code)->rotates) {
+      entry = reinterpret_cast<const Entry*>(code)[tick.position / call.sliceBytes % call.programs];
+    }
   } while (tick.activeLags != 0 && call.onlyTick == 0);
   if (call.isRooted) checkNotes(launch.comm, call, number, LaneBoxes{});
   return true;

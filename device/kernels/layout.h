@@ -85,13 +85,15 @@ struct Turnstile {
 // device/program
 
 constexpr u8 NoSource = 0xff;
+constexpr Class Held = Classes;
 
 struct alignas(4) Op {
   enum Flag : u8 { ReadsOutput = 1, WritesOutput = 2, Final = 4, Multicasts = 8 };
+  enum Extra : u8 { ReadsScratch = 1, WritesScratch = 2, Scales = 4 };
   static constexpr int LagShift = 4;
 
   u8 firstLink, receives, sends, localPlace;
-  u8 flags, unused;
+  u8 flags, extras;
   u16 sourceChunk, outputChunk, extentChunk;
 };
 
@@ -103,7 +105,12 @@ struct alignas(8) Link {
 };
 
 struct alignas(16) Entry {
-  u32 stepsAt, steps, maxLag;
+  u32 stepsAt, steps, maxLag, rotates;
+};
+
+struct alignas(16) Scratch {
+  u64 at;
+  u32 laneBytes, cellBytes;
 };
 
 struct alignas(8) Step {

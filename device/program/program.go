@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"tutti/core/coll"
 	"tutti/core/status"
 	"tutti/graph/plan"
 	"tutti/transport/fifo"
@@ -13,8 +12,8 @@ import (
 
 // Limits of one step, which the kernels' tables set.
 const (
-	MaxOps   = 2 * coll.MaxRanks
-	MaxLinks = 4 * coll.MaxRanks
+	MaxOps   = plan.MaxOps
+	MaxLinks = plan.MaxLinks
 )
 
 // MaxSeats bounds the seats of a rank. A seat is an executor's number for a link: the ranks of its
@@ -33,12 +32,23 @@ const (
 	LagShift = 4
 )
 
+// The bits of Op.Extras, which built-in plans leave 0. The first two put a cell in the place of
+// the output, and its number in the place of the chunk.
+const (
+	ReadsScratch = 1 << iota
+	WritesScratch
+	Scales
+)
+
+// Held is the class of a link that is a plan.Held cell. Its seat is the cell's number.
+const Held = fifo.Classes
+
 // Op is a plan.Op. Its receives, then its sends, are consecutive links of the step.
 type Op struct {
 	FirstLink, Receives, Sends uint8
 	// LocalPlace is the number of receives before the source that is a chunk, or NoSource.
 	LocalPlace               uint8
-	Flags, _                 uint8
+	Flags, Extras            uint8
 	SourceChunk, OutputChunk uint16
 	// ExtentChunk is the chunk whose length the operation has.
 	ExtentChunk uint16
@@ -52,7 +62,7 @@ type Link struct {
 	IsRaw bool
 	// Lags has bit k set if the step has a later message in this FIFO with lag k. Its own lag is above LagShift.
 	Lags uint8
-	// Multicast is fifo.Summed or fifo.Spread, or 0 for the class of the call's protocol.
+	// Multicast is fifo.Summed, fifo.Spread or Held, or 0 for the class of the call's protocol.
 	Multicast fifo.Class
 	// Earlier counts, in 4 bits for each lag, the step's earlier messages in this FIFO.
 	Earlier uint16
@@ -69,6 +79,8 @@ type Program struct {
 	Steps []Step
 	// MaxLag is the number of ticks that follow the one in which the last slice starts.
 	MaxLag int
+	// Cells is the number of cells of scratch that it uses.
+	Cells int
 }
 
 // Seating gives the seat through which a message travels.
@@ -82,6 +94,11 @@ func Lower(part *plan.Part, seatOf Seating) (*Program, error) {
 		for j, op := range ops {
 			step.add(op, part.Facts[i][j], seatOf)
 			p.MaxLag = max(p.MaxLag, op.Lag)
+			for _, to := range op.Dst {
+				if to.Space.IsCell() {
+					p.Cells = max(p.Cells, to.Index+1)
+				}
+			}
 		}
 		if len(step.Ops) > MaxOps || len(step.Links) > MaxLinks {
 			return nil, fmt.Errorf("step %d is too large: %d operations on %d messages", i, len(step.Ops), len(step.Links))
@@ -101,30 +118,47 @@ func (s *Step) add(op plan.Op, facts plan.Facts, seatOf Seating) {
 	if facts.Final {
 		lowered.Flags |= Final
 	}
+	if op.Scales {
+		lowered.Extras |= Scales
+	}
+	link := func(o plan.Operand) Link {
+		if o.Space == plan.Held {
+			return Link{Seat: uint16(o.Index), Multicast: Held, Lags: lag}
+		}
+		return Link{Seat: seatOf(o), Multicast: multicastClass(o.Space), Lags: lag}
+	}
 	for i, from := range op.Src {
 		if from.Space == plan.Summed {
 			lowered.Flags |= Multicasts
 		}
-		if from.Space.IsMessage() {
-			s.Links = append(s.Links, Link{Seat: seatOf(from), Multicast: multicastClass(from.Space), IsRaw: facts.Raw>>i&1 != 0, Lags: lag})
+		if from.Space >= plan.Held {
+			s.Links = append(s.Links, link(from))
+			s.Links[len(s.Links)-1].IsRaw = facts.Raw>>i&1 != 0
 			lowered.Receives++
 			continue
 		}
 		lowered.LocalPlace, lowered.SourceChunk = uint8(i), uint16(from.Index)
-		if from.Space == plan.Output {
+		if from.Space != plan.Input {
 			lowered.Flags |= ReadsOutput
+		}
+		if from.Space == plan.Scratch {
+			lowered.Extras |= ReadsScratch
 		}
 	}
 	for _, to := range op.Dst {
 		if to.Space == plan.Spread {
 			lowered.Flags |= Multicasts
 		}
-		if to.Space.IsMessage() {
-			s.Links = append(s.Links, Link{Seat: seatOf(to), Multicast: multicastClass(to.Space), IsSend: true, Lags: lag})
+		if to.Space >= plan.Held {
+			s.Links = append(s.Links, link(to))
+			s.Links[len(s.Links)-1].IsSend = true
 			lowered.Sends++
-		} else {
-			lowered.Flags |= WritesOutput
-			lowered.OutputChunk = uint16(to.Index)
+			continue
+		}
+		lowered.Flags |= WritesOutput
+		lowered.OutputChunk = uint16(to.Index)
+		if to.Space == plan.Scratch {
+			lowered.Extras |= WritesScratch
 		}
 	}
 	s.Ops = append(s.Ops, lowered)
@@ -151,16 +185,37 @@ func (s *Step) orderLinks() {
 // Set is the programs of one algorithm for one rank. Lane l runs program l modulo their number.
 type Set struct {
 	Programs []*Program
-	// Code is the programs as the kernels read them: for each an Entry, then their steps' records.
+	// Code is the programs as the kernels read them: for each an Entry, then a Scratch if there are cells,
+	// then their steps' records.
 	Code []byte
-	// Width is the most operations that any step has.
-	Width int
+	// Width is the most operations that any step has, and Cells the most cells that any program uses.
+	Width, Cells int
+	// Rotates gives slice s to program s modulo their number, however few the lanes. None may have a lag.
+	Rotates bool
+	// Scratch is what Code holds. The executor sets it before the code first runs.
+	Scratch Scratch
 	// ResidentAt is the address of the code on the GPU, if it is too long to travel with each call.
 	ResidentAt uintptr
 }
 
 // Entry starts a program in Set.Code. Offsets are from the start of the code.
-type Entry struct{ StepsAt, Steps, MaxLag, _ uint32 }
+type Entry struct {
+	StepsAt, Steps, MaxLag uint32
+	// Rotates is 1 if the Set does.
+	Rotates uint32
+}
+
+// Scratch locates the cells of all lanes.
+type Scratch struct {
+	At                   uint64
+	LaneBytes, CellBytes uint32
+}
+
+// SetScratch says where the cells lie.
+func (s *Set) SetScratch(scratch Scratch) {
+	s.Scratch = scratch
+	_, _ = binary.Encode(s.Code[len(s.Programs)*binary.Size(Entry{}):], binary.LittleEndian, scratch)
+}
 
 // StepEntry locates a step's links in Set.Code. Its operations follow them.
 type StepEntry struct {
@@ -170,10 +225,18 @@ type StepEntry struct {
 }
 
 // NewSet encodes programs.
-func NewSet(programs []*Program) *Set {
-	set := &Set{Programs: programs}
+func NewSet(programs []*Program) *Set { return newSet(programs, false) }
+
+// NewRotatingSet encodes programs that take the slices in turn.
+func NewRotatingSet(programs []*Program) *Set { return newSet(programs, len(programs) > 1) }
+
+func newSet(programs []*Program, rotates bool) *Set {
+	set := &Set{Programs: programs, Rotates: rotates}
+	for _, p := range programs {
+		set.Cells = max(set.Cells, p.Cells)
+	}
 	entries := make([]Entry, len(programs))
-	set.Code = make([]byte, binary.Size(entries))
+	set.Code = make([]byte, binary.Size(entries)+min(set.Cells, 1)*binary.Size(Scratch{}))
 	put := func(records ...any) uint32 {
 		at := len(set.Code)
 		for _, record := range records {
@@ -189,6 +252,9 @@ func NewSet(programs []*Program) *Set {
 			set.Width = max(set.Width, len(step.Ops))
 		}
 		entries[i] = Entry{StepsAt: put(steps), Steps: uint32(len(steps)), MaxLag: uint32(p.MaxLag)}
+		if rotates {
+			entries[i].Rotates = 1
+		}
 	}
 	_, _ = binary.Encode(set.Code, binary.LittleEndian, entries)
 	return set

@@ -105,7 +105,7 @@ func (p *Plan) chunkOf(rank int, op *Op) int {
 	for _, operands := range [2][]Operand{op.Src, op.Dst} {
 		for _, o := range operands {
 			switch {
-			case o.Space.IsMessage() || p.Kind == coll.AlltoAll:
+			case o.Space > Output || p.Kind == coll.AlltoAll:
 			case o.Space == Input && inputs < outputs, o.Space == Output && outputs < inputs:
 				chunk = rank
 			default:
@@ -151,7 +151,7 @@ func (p *Plan) match(rank, peer int, mine *traffic) error {
 
 // learnFrom adds to a receiver's facts what the sender's operation shows.
 func (e end) learnFrom(sender *Op, chunk int) {
-	if len(e.op.Src) > 1 && len(sender.Src) == 1 && sender.Src[0].Space == Input {
+	if len(e.op.Src) > 1 && len(sender.Src) == 1 && sender.Src[0].Space == Input && !sender.Scales {
 		e.facts.Raw |= 1 << e.operand
 	}
 	if e.facts.Chunk == unknownChunk {

@@ -20,6 +20,11 @@ const (
 	Input Space = iota
 	// Output is a chunk of this rank's output.
 	Output
+	// Scratch is a cell of the lane's own memory, which holds one slice from one step to a later one.
+	Scratch
+	// Held is such a cell in the form of a message, so that it does not count as a local operand. A cell
+	// is read in the form in which it was written.
+	Held
 	// Peer is the next message from, or to, another rank.
 	Peer
 	// Summed is a message that the switch adds up on its way. An operation reads one from every rank
@@ -34,10 +39,13 @@ const (
 	spaces
 )
 
-// IsMessage reports whether the space is not a buffer of this rank.
+// IsMessage reports whether the space is not memory of this rank.
 func (s Space) IsMessage() bool { return s >= Peer }
 
-// Operand is a source or a destination. Index is a chunk, a rank, or for Switch a rail.
+// IsCell reports whether the space is Scratch or Held.
+func (s Space) IsCell() bool { return s == Scratch || s == Held }
+
+// Operand is a source or a destination. Index is a chunk, a cell, a rank, or for Switch a rail.
 type Operand struct {
 	Space Space
 	Index int
@@ -59,6 +67,10 @@ const (
 	MaxSources = 32
 	// MaxRanks is the most ranks of a plan.
 	MaxRanks = 1<<16 - 1
+	// MaxCells is the most cells of a lane.
+	MaxCells = 1024
+	// MaxOps and MaxLinks bound a step's operations, and its messages and Held operands together.
+	MaxOps, MaxLinks = 2 * coll.MaxRanks, 4 * coll.MaxRanks
 )
 
 // Op reads its sources, reduces them in order, and writes the result to each destination. It has at
@@ -71,6 +83,9 @@ type Op struct {
 	// Completes is the generator's word that the operation completes a reduction. Check takes it for
 	// Facts.Final, which Verify works out.
 	Completes bool
+	// Scales applies this rank's factor, if the call has one, to a copy of its input. Any rank can then
+	// reduce that copy, and not only one that has it straight from its owner.
+	Scales bool
 }
 
 // Step waits for all the messages and free slots that its operations need, runs them in any order
@@ -113,19 +128,38 @@ type Plan struct {
 	Stages Stages
 	// Layout gives the nodes for Summed, Spread and Switch. Without it all ranks are one node.
 	Layout *Layout
-	Ranks  int
+	// Custom, if set, takes the place of Kind in saying what the buffers hold.
+	Custom *Custom
+	// Cells is the number of cells that each lane needs.
+	Cells int
+	Ranks int
 	// Steps writes one rank's steps, so that no rank need hold a large plan whole.
 	Steps func(rank int) []Step
 }
 
+// Custom is a collective that no call of the API names. All its chunks have one length.
+type Custom struct {
+	// Inputs is the number of chunks in each rank's input.
+	Inputs []int
+	// Outputs holds, by rank and chunk, the sum of the Weights of the input chunks that are reduced into
+	// it, or 0 if it is left alone.
+	Outputs [][]uint64
+}
+
+// Weight stands for a chunk of a rank's input in a Custom.
+func Weight(rank, chunk int) uint64 { return scramble(uint64(rank)<<32 | uint64(chunk)) }
+
 // chunks returns the number of chunks in a rank's buffers.
 func (p *Plan) chunks(rank int) (input, output int) {
+	if p.Custom != nil {
+		return p.Custom.Inputs[rank], len(p.Custom.Outputs[rank])
+	}
 	input, output = p.Kind.Extent(p.Ranks, rank == p.Root)
 	return input * p.Split, output * p.Split
 }
 
 func (o Operand) String() string {
-	return fmt.Sprintf([...]string{"in[%d]", "out[%d]", "rank%d", "summed%d", "spread%d", "switch%d"}[o.Space], o.Index)
+	return fmt.Sprintf([...]string{"in[%d]", "out[%d]", "scratch[%d]", "held[%d]", "rank%d", "summed%d", "spread%d", "switch%d"}[o.Space], o.Index)
 }
 
 func (o Op) String() string {
@@ -137,6 +171,9 @@ func (o Op) String() string {
 		return strings.Join(names, separator)
 	}
 	text := join(o.Src, " + ") + " -> " + join(o.Dst, ", ")
+	if o.Scales {
+		text += " scaled"
+	}
 	if o.Lag != 0 {
 		text += fmt.Sprintf(" lag %d", o.Lag)
 	}

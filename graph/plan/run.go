@@ -11,11 +11,14 @@ import (
 type cell struct {
 	value
 	readBy, writtenBy int
+	// form is the space as which it was last written.
+	form Space
 }
 
 type runner struct {
 	tick, step    int
 	input, output []cell // by chunk, then slice; in place, one is part of the other
+	cells         []cell
 }
 
 // fifo holds messages, and how many of them and of its free slots a step needs.
@@ -70,17 +73,22 @@ func newRun(v *Verified, depth, slices, maxLag int, inPlace bool) *run {
 		input, output := make([]cell, inputs*slices), make([]cell, outputs*slices)
 		switch {
 		case !inPlace || inputs == 0 || outputs == 0:
-		case inputs == outputs:
-			output = input
+		case inputs == outputs || v.Custom != nil:
+			both := make([]cell, max(inputs, outputs)*slices)
+			input, output = both[:len(input)], both[:len(output)]
 		case inputs < outputs:
 			input = output[rank*slices:][:slices]
 		default:
 			output = input[rank*slices:][:slices]
 		}
 		for i := range input {
-			input[i].value = value{r.only(rank), i / slices, i % slices, scramble(uint64(rank))}
+			input[i].value = value{ranks: r.only(rank), chunk: i / slices, slice: i % slices, expression: scramble(uint64(rank))}
+			if v.Custom != nil {
+				// Any chunks may be mixed, and nothing is scaled.
+				input[i].value = value{ranks: rankSet{Weight(rank, i/slices), 1, true}, slice: i % slices, isScaled: true}
+			}
 		}
-		r.runners[rank] = runner{input: input, output: output}
+		r.runners[rank] = runner{input: input, output: output, cells: make([]cell, v.Cells)}
 	}
 	return r
 }
@@ -225,6 +233,9 @@ func (r *run) runStep(rank int) error {
 }
 
 func (r *run) cell(rank int, operand Operand, slice int) *cell {
+	if operand.Space.IsCell() {
+		return &r.runners[rank].cells[operand.Index]
+	}
 	if operand.Space == Input {
 		return &r.runners[rank].input[operand.Index*r.slices+slice]
 	}
@@ -242,6 +253,9 @@ func (r *run) read(rank int, from Operand, slice int) (value, error) {
 	if r.isConcurrent(c.writtenBy) {
 		return value{}, fmt.Errorf("%w: another operation of the step writes %v", ErrRace, from)
 	}
+	if from.Space.IsCell() && from.Space != c.form {
+		return value{}, nil
+	}
 	if !r.isConcurrent(c.readBy) {
 		c.readBy = r.serial
 	}
@@ -250,7 +264,7 @@ func (r *run) read(rank int, from Operand, slice int) (value, error) {
 
 // checkLength keeps each part of a split count in its own chunk, since their lengths differ.
 func (r *run) checkLength(operand Operand, v value) error {
-	if r.Split > 1 && v.ranks.count != 0 && v.chunk != operand.Index {
+	if r.Split > 1 && !operand.Space.IsCell() && v.ranks.count != 0 && v.chunk != operand.Index {
 		return fmt.Errorf("%w: %v may be shorter than %v", ErrBounds, operand, v)
 	}
 	return nil
@@ -266,17 +280,20 @@ func (r *run) readSources(rank int, op Op, slice int, facts *Facts) (value, erro
 		if !result.fits(v) {
 			return result, fmt.Errorf("%w: on slice %d, %v gives %v", ErrResult, slice, from, v)
 		}
-		if len(op.Src) > 1 && v.ranks.count == 1 {
+		if len(op.Src) > 1 && v.isRaw() {
 			// Only its owner's message says by what an input is scaled.
-			if from.Space == Output || from.Space.IsMessage() && v.ranks != r.only(from.Index) {
+			if from.Space != Input && (!from.Space.IsMessage() || v.ranks != r.only(from.Index)) {
 				return result, fmt.Errorf("%w: %v holds an input at second hand", ErrResult, from)
 			}
 			facts.Raw |= 1 << i
 		}
-		if len(op.Src) > 1 && (len(op.Src) != r.Ranks || v.ranks != r.only(i) || from.Space == Summed) {
+		if len(op.Src) > 1 && (len(op.Src) != r.Ranks || v.ranks != r.only(i) || v.isScaled || from.Space == Summed) {
 			r.InOneStep = false
 		}
 		result = result.with(v, len(op.Src))
+	}
+	if op.Scales {
+		result.isScaled, result.expression = true, scramble(result.expression)
 	}
 	facts.Final = len(op.Src) > 1 && result.ranks == r.all
 	if r.Split > 1 {
@@ -293,16 +310,19 @@ func (r *run) writeDestinations(rank int, op Op, result value) error {
 		}
 		c := r.cell(rank, to, result.slice)
 		// Executors skip a copy onto itself.
-		if len(op.Src) == 1 && !op.Src[0].Space.IsMessage() && c == r.cell(rank, op.Src[0], result.slice) {
+		if len(op.Src) == 1 && op.Src[0].Space <= Output && c == r.cell(rank, op.Src[0], result.slice) {
 			continue
 		}
 		if r.isConcurrent(c.readBy) || r.isConcurrent(c.writtenBy) {
 			return fmt.Errorf("%w: another operation of the step uses %v", ErrRace, to)
 		}
+		if to.Space.IsCell() && to.Space != c.form && max(c.readBy, c.writtenBy) == r.serial {
+			return fmt.Errorf("%w: it uses %v in both forms", ErrRace, to)
+		}
 		if err := r.checkLength(to, result); err != nil {
 			return err
 		}
-		c.value, c.writtenBy = result, r.serial
+		c.value, c.writtenBy, c.form = result, r.serial, to.Space
 	}
 	return nil
 }
@@ -336,8 +356,14 @@ func (r *run) checkEnd() error {
 			return fmt.Errorf("rank %d: %w: a message is left in the switch", rank, ErrResult)
 		}
 		for i, c := range me.output {
+			if r.Custom != nil {
+				if want := r.Custom.Outputs[rank][i/r.slices]; want != 0 && c.ranks.sum != want || want == 0 && c.writtenBy != 0 {
+					return fmt.Errorf("rank %d: %w: %v holds the wrong inputs", rank, ErrResult, Out(i/r.slices))
+				}
+				continue
+			}
 			ranks, from := r.expected(rank, i/r.slices)
-			if want := (value{ranks, from, i % r.slices, c.expression}); c.value != want {
+			if want := (value{ranks: ranks, chunk: from, slice: i % r.slices, expression: c.expression}); c.value != want {
 				return fmt.Errorf("rank %d: %w: %v holds %v, not %v", rank, ErrResult, Out(i/r.slices), c.value, want)
 			}
 			if r.Kind == coll.AllReduce && c.expression != r.runners[0].output[i].expression {

@@ -21,7 +21,7 @@ var faults = map[string]error{
 	"form": plan.ErrForm, "bounds": plan.ErrBounds, "race": plan.ErrRace, "deadlock": plan.ErrDeadlock, "result": plan.ErrResult,
 }
 
-// TestScripts runs the command "verify KIND [root=0] [split=1] [depth=4] [facts]" on a plan as Plan.String prints it.
+// TestScripts runs the command "verify KIND [root=0] [split=1] [cells=0] [depth=4] [facts]" on a plan as Plan.String prints it.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
@@ -31,6 +31,7 @@ func TestScripts(t *testing.T) {
 			}
 			d.MaybeScanArgs(t, "root", &p.Root)
 			d.MaybeScanArgs(t, "split", &p.Split)
+			d.MaybeScanArgs(t, "cells", &p.Cells)
 			d.MaybeScanArgs(t, "depth", &depth)
 			if !slices.Equal(strings.Fields(p.String()), strings.Fields(d.Input)) {
 				d.Fatalf(t, "the plan was read as:\n%v", p)
@@ -64,7 +65,7 @@ func parse(text string) (ranks [][]plan.Step) {
 		for op := range strings.SplitSeq(line, "|") {
 			op, lag, _ := strings.Cut(op, "lag")
 			from, to, _ := strings.Cut(op, "->")
-			step = append(step, plan.Op{Src: parseOperands(from), Dst: parseOperands(to), Lag: number(lag)})
+			step = append(step, plan.Op{Src: parseOperands(from), Dst: parseOperands(to), Lag: number(lag), Scales: strings.Contains(to, "scaled")})
 		}
 		ranks[len(ranks)-1] = append(ranks[len(ranks)-1], step)
 	}
@@ -73,7 +74,10 @@ func parse(text string) (ranks [][]plan.Step) {
 
 var (
 	operand = regexp.MustCompile(`([a-z]+)\[?(-?\d+)`)
-	spaces  = map[string]plan.Space{"in": plan.Input, "out": plan.Output, "rank": plan.Peer, "summed": plan.Summed, "spread": plan.Spread, "switch": plan.Switch}
+	spaces  = map[string]plan.Space{
+		"in": plan.Input, "out": plan.Output, "scratch": plan.Scratch, "held": plan.Held,
+		"rank": plan.Peer, "summed": plan.Summed, "spread": plan.Spread, "switch": plan.Switch,
+	}
 )
 
 func parseOperands(text string) (operands []plan.Operand) {

@@ -39,7 +39,12 @@ type value struct {
 	chunk, slice int
 	// expression is a hash of the tree of reductions that gave it.
 	expression uint64
+	// isScaled marks one rank's input to which its factor has been applied.
+	isScaled bool
 }
+
+// isRaw reports whether the value is one rank's input as it stands.
+func (v value) isRaw() bool { return v.ranks.count == 1 && !v.isScaled }
 
 // fits reports whether a value can be the next source of a reduction that has given v so far. A rank
 // that is counted twice in a hashed set shows only in the result.

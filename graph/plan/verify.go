@@ -93,6 +93,9 @@ func checkForm(p *Plan, maxRanks int) error {
 	if input, output := p.Kind.Extent(p.Ranks, true); p.Split < 1 || p.Split > p.Ranks || p.Split > 1 && input+output > 2 {
 		return fmt.Errorf("%w: %v split into %d chunks", ErrForm, p.Kind, p.Split)
 	}
+	if p.Cells < 0 || p.Cells > MaxCells {
+		return fmt.Errorf("%w: it needs %d cells of scratch, and the limit is %d", ErrForm, p.Cells, MaxCells)
+	}
 	return nil
 }
 
@@ -114,7 +117,7 @@ func newPart(p *Plan, rank int) (*Part, error) {
 // has reports whether an operand exists for a rank.
 func (p *Plan) has(rank int, o Operand) bool {
 	input, output := p.chunks(rank)
-	if limits := [spaces]int{input, output, p.Ranks, p.Ranks, p.Ranks, p.Ranks}; o.Space >= spaces || o.Index < 0 || o.Index >= limits[o.Space] {
+	if limits := [spaces]int{input, output, p.Cells, p.Cells, p.Ranks, p.Ranks, p.Ranks, p.Ranks}; o.Space >= spaces || o.Index < 0 || o.Index >= limits[o.Space] {
 		return false
 	}
 	switch o.Space {
@@ -135,13 +138,16 @@ func checkOp(p *Plan, rank int, op Op) error {
 	if len(op.Src) > 1 && !p.Kind.Reduces() {
 		return fmt.Errorf("%w: %v has no operator to reduce with", ErrForm, p.Kind)
 	}
+	if op.Scales && (len(op.Src) > 1 || op.Src[0].Space != Input || !p.Kind.Reduces()) {
+		return fmt.Errorf("%w: only a copy of an input that is to be reduced can be scaled", ErrForm)
+	}
 	var counts [2][spaces]int
 	for side, operands := range [][]Operand{op.Src, op.Dst} {
 		for i, operand := range operands {
 			if !p.has(rank, operand) {
 				return fmt.Errorf("%w: %v", ErrBounds, operand)
 			}
-			if operand.Space > Peer && slices.Contains(operands[:i], operand) {
+			if (operand.Space > Peer || operand.Space == Held) && slices.Contains(operands[:i], operand) {
 				return fmt.Errorf("%w: it names %v twice", ErrForm, operand)
 			}
 			counts[side][operand.Space]++
@@ -159,11 +165,12 @@ func checkOp(p *Plan, rank int, op Op) error {
 
 // checkSpaces takes the numbers of an operation's sources and destinations in each space, and of its node's ranks.
 func checkSpaces(op Op, from, to [spaces]int, ranks int) error {
-	locals, sends := from[Input]+from[Output], len(op.Dst)-to[Output]
+	locals, stores := from[Input]+from[Output]+from[Scratch], to[Output]+to[Scratch]
+	sends := len(op.Dst) - stores
 	switch {
 	case to[Input] > 0:
 		return fmt.Errorf("%w: it writes the input", ErrBounds)
-	case locals > 1 || to[Output] > 1:
+	case locals > 1 || stores > 1:
 		return fmt.Errorf("%w: it has two local sources or destinations", ErrForm)
 	case from[Summed] > 0 && (from[Summed] != ranks || len(op.Src) != ranks || sends != to[Spread]):
 		return fmt.Errorf("%w: a summed message is read from all ranks at once, and only spread or stored", ErrForm)
