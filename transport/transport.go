@@ -125,7 +125,8 @@ type Link interface {
 
 // Sink hears what Progress finds. It must not keep the frame, or use the link.
 type Sink interface {
-	// Sent says that a frame's message has been read from its slot. Frames without one are not reported.
+	// Sent says that a frame's message is on its way, even if the process ends. The slot must not change until
+	// the message has arrived. Frames without one are not reported.
 	Sent(*Frame)
 	// Arrived says that a frame has come, has passed Slots.Check, and that the GPU can see its message.
 	Arrived(*Frame)

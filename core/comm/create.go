@@ -22,8 +22,8 @@ type creation struct {
 	*Comm
 	made  *parts
 	terms terms
-	// sharers counts the ranks that run at once on this one's GPU.
-	sharers int
+	// sharers counts the ranks that run at once on this one's GPU. processors is its share of those.
+	sharers, processors int
 	// nodes lists each node's ranks. With sharesNoMemory, each rank is a node.
 	nodes          [][]int
 	sharesNoMemory bool

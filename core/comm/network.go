@@ -99,23 +99,28 @@ func (s *creation) openVerbs() (transport.Network, error) {
 // Messages up to these sizes take a TCP link's express socket. On host memory the calling thread has
 // nothing better to do than to copy.
 const (
-	expressBytesOnGPU  = 64 << 10
+	expressBytesOnGPU  = 16 << 10
 	expressBytesOnHost = 256 << 10
 )
 
 func (s *creation) openSockets() (transport.Network, error) {
-	network := tcp.Network{Sockets: s.settings.Network.Sockets(), ExpressBytes: expressBytesOnHost}
+	const mostCarriers, busyThreads = 4, 2 // the application's and the proxy
+	wanted := s.settings.Network
+	network := &tcp.Network{Options: tcp.Options{
+		Carriers:     min(cmp.Or(wanted.Threads, min(max(s.processors-busyThreads, 0), mostCarriers)), tcp.MaxSockets),
+		ExpressBytes: expressBytesOnHost, HasProxyThread: s.terms.IsGPU,
+	}}
 	if !s.allowsNetwork(network.Name()) {
 		return nil, errAbsent
 	}
-	if s.terms.IsGPU {
+	if network.Sockets = max(network.Carriers*max(wanted.SocketsPerThread, 1), wanted.SocketsPerThread); s.terms.IsGPU {
 		network.ExpressBytes = expressBytesOnGPU
 	}
 	return network, nil
 }
 
 func (s *creation) usesTCP() bool {
-	_, isTCP := s.made.network.(tcp.Network)
+	_, isTCP := s.made.network.(*tcp.Network)
 	return isTCP
 }
 

@@ -5,8 +5,12 @@ import (
 	"crypto/rand"
 	"fmt"
 	"hash/fnv"
+	"os"
+	"runtime"
 	"slices"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"tutti/core/bootstrap"
 	"tutti/core/coll"
@@ -16,9 +20,22 @@ import (
 	"tutti/graph/choice"
 )
 
-// tenant holds digests of a rank's GPU and process. Ranks that call themselves different machines may
-// still share those.
-type tenant [2]uint64
+// tenant holds digests of a rank's GPU, process and processors. Ranks that call themselves different machines
+// may still share those.
+type tenant [3]uint64
+
+const (
+	tenantGPU = iota
+	tenantProcess
+	tenantProcessors
+)
+
+func processorsName() string {
+	var allowed unix.CPUSet
+	_ = unix.SchedGetaffinity(os.Getpid(), &allowed)
+	host, _ := os.Hostname()
+	return fmt.Sprint(host, allowed)
+}
 
 var thisProcess = sync.OnceValue(rand.Text)
 
@@ -58,7 +75,7 @@ type terms struct {
 
 func (s *creation) agree() error {
 	info, settings := s.device.Info(), s.settings
-	tenants, err := bootstrap.AllGather(s.ctx, s.made.mesh, tenant{digest(info.UUID), digest(thisProcess())})
+	tenants, err := bootstrap.AllGather(s.ctx, s.made.mesh, tenant{digest(info.UUID), digest(thisProcess()), digest(processorsName())})
 	if err != nil {
 		return err
 	}
@@ -116,13 +133,15 @@ func narrow(common *config.Selection, theirs config.Selection, setting string, r
 
 // budget shares this rank's GPU among the ranks that run on it at once.
 func (s *creation) budget(tenants []tenant) (mine share) {
-	const gpu, process = 0, 1
-	info, me, threads := s.device.Info(), tenants[s.rank], 0
+	info, me, threads, rivals := s.device.Info(), tenants[s.rank], 0, 0
 	for rank, other := range tenants {
-		mine.SharesProcess = mine.SharesProcess || rank != s.rank && other[process] == me[process]
+		if other[tenantProcessors] == me[tenantProcessors] {
+			rivals++
+		}
+		mine.SharesProcess = mine.SharesProcess || rank != s.rank && other[tenantProcess] == me[tenantProcess]
 		switch {
-		case !info.IsGPU() || other[gpu] != me[gpu]:
-		case other[process] == me[process]:
+		case !info.IsGPU() || other[tenantGPU] != me[tenantGPU]:
+		case other[tenantProcess] == me[tenantProcess]:
 			s.sharers, threads = s.sharers+1, threads+1
 		case info.IsConcurrent:
 			s.sharers++
@@ -136,6 +155,7 @@ func (s *creation) budget(tenants []tenant) (mine share) {
 	} else if s.sharers > info.Lanes {
 		mine.Refusal = fmt.Sprintf("%d ranks share its GPU, which can run only %d at once", s.sharers, info.Lanes)
 	}
+	s.processors = runtime.NumCPU() / rivals
 	s.sharers = max(s.sharers, neighbours.most(s.device), 1)
 	mine.LanesThatFit = min(max(info.Lanes/s.sharers, 1), status.MaxLanes)
 	return mine

@@ -16,9 +16,9 @@ var defaultNetwork = Network{GDRRead: true, DMABuf: true, CrossNIC: 2}
 var networkTable = []Setting{
 	{"NCCL_NET", "The network between nodes: `IB`, `Socket`, or a plugin's name. Unset: the first of a plugin, `IB` and `Socket` that all ranks have", false,
 		func(s *Settings, v string) error { s.Network.Name = v; return nil }},
-	{"NCCL_SOCKET_NTHREADS", "Times `NCCL_NSOCKS_PERTHREAD`, the sockets of a TCP link for long messages, up to 64. Each has its own threads. Unset: 2 to 4", false,
+	{"NCCL_SOCKET_NTHREADS", "The threads that help a rank's proxy to move long messages over TCP. Unset: up to 4, as the rank's share of the processors allows", false,
 		func(s *Settings, v string) error { return count(&s.Network.Threads, v) }},
-	{"NCCL_NSOCKS_PERTHREAD", "See `NCCL_SOCKET_NTHREADS`", false,
+	{"NCCL_NSOCKS_PERTHREAD", "The sockets of a link that each of them serves, up to 64 in all. Unset: 1", false,
 		func(s *Settings, v string) error { return count(&s.Network.SocketsPerThread, v) }},
 	{"NCCL_NET_GDR_READ", "0 keeps NICs from reading GPU memory. As a link's slots lie in one place, they then do not write it either", false,
 		func(s *Settings, v string) error { return flag(&s.Network.GDRRead, v) }},
@@ -28,12 +28,4 @@ var networkTable = []Setting{
 		func(s *Settings, v string) error { return flag(&s.Network.DisablePXN, v) }},
 	{"NCCL_CROSS_NIC", "0 makes both ends of a link use the same NIC of their nodes, for networks whose rails are not joined. With 1 or 2, each uses its nearest", false,
 		func(s *Settings, v string) error { return whole(&s.Network.CrossNIC, v, 0) }},
-}
-
-// Sockets is the number that a TCP link should have for long messages, or 0 if that is left open.
-func (n Network) Sockets() int {
-	if n.Threads+n.SocketsPerThread == 0 {
-		return 0
-	}
-	return max(n.Threads, 1) * max(n.SocketsPerThread, 1)
 }

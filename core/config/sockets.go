@@ -2,7 +2,7 @@ package config
 
 import (
 	"errors"
-	"net"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -105,11 +105,14 @@ func readRetrySleep(s *Settings, value string) error {
 	return err
 }
 
+// hostAndPort stands in for package net, on which the planning would otherwise depend.
+var hostAndPort = regexp.MustCompile(`^(?:\[([^][\s]+)\]|([^][:\s]+))\s*:([^:]+)$`)
+
 func readRoot(s *Settings, value string) error {
-	host, port, err := net.SplitHostPort(value)
-	if host = strings.TrimSpace(host); err != nil || host == "" || portOf(port) == 0 {
+	parts := hostAndPort.FindStringSubmatch(value)
+	if parts == nil || portOf(parts[3]) == 0 {
 		return errors.New("it is not host:port or [IPv6]:port")
 	}
-	s.Sockets.RootHost, s.Sockets.RootPort = host, portOf(port)
+	s.Sockets.RootHost, s.Sockets.RootPort = parts[1]+parts[2], portOf(parts[3])
 	return nil
 }

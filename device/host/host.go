@@ -80,6 +80,10 @@ func (m Memory) Pin(bytes int) (device.Pinned, error) {
 		mapping.Unmap()
 		return device.Pinned{}, fmt.Errorf("keeping memory from forked children: %w", err)
 	}
+	// Large pages speed up sockets and the GPU's reads. A small mapping would mostly waste them.
+	if bytes >= 4<<20 {
+		_ = unix.Madvise(bytesAt(mapping.Address, bytes), unix.MADV_HUGEPAGE)
+	}
 	return device.Pinned{OnHost: mapping.Address, Mapping: mapping}, nil
 }
 

@@ -79,6 +79,9 @@ func Across(description Cluster) *Machine {
 	}
 	c.worst.Multicast = c.worst.Multicast && c.plans.Rails == c.plans.Largest
 	m := &Machine{cluster: c, Lanes: min(max(c.worst.Lanes, networkLanes), maxNetworkLanes)}
+	if m.Ranks() <= fewRanks {
+		m.Lanes = max(m.Lanes, 2*networkLanes)
+	}
 	// The last of these that a node has is the slowest.
 	for _, profile := range []*Profile{SharedGPU, NVLink, PCIe, Turns, Host} {
 		if slices.ContainsFunc(c.Inside, func(s Summary) bool { return s.Profile == profile.Name }) {

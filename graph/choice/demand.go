@@ -17,6 +17,8 @@ type demand struct {
 	steps, ops, lag           int
 	// networkSteps have a message on the network. In waits of them, a rank has sent since it last received.
 	networkSteps, waits int
+	// fan is the most messages that one step puts on the network.
+	fan float64
 }
 
 // demandOf looks at a few ranks, the same on every rank. It stops early in a long plan, where all are alike.
@@ -56,7 +58,7 @@ func (c *cluster) samples(p *plan.Plan) (ranks []int) {
 
 func (d *demand) keepLongest(e demand) {
 	d.steps, d.ops, d.lag = max(d.steps, e.steps), max(d.ops, e.ops), max(d.lag, e.lag)
-	d.networkSteps, d.waits = max(d.networkSteps, e.networkSteps), max(d.waits, e.waits)
+	d.networkSteps, d.waits, d.fan = max(d.networkSteps, e.networkSteps), max(d.waits, e.waits), max(d.fan, e.fan)
 }
 
 // add counts a rank's steps in one of a number of plans.
@@ -79,7 +81,7 @@ func (d *demand) add(layout *plan.Layout, rank int, steps []plan.Step, plans int
 				}
 			}
 		}
-		if outside != before {
+		if one.fan = max(one.fan, outside[1]-before[1]); outside != before {
 			one.networkSteps++
 		}
 		if outside[0] > before[0] && hasSent {
@@ -107,6 +109,7 @@ func (m *Machine) timeAcross(o Option) float64 {
 	onWire := slice * o.Protocol.WireFactor()
 
 	onNetwork, onProxy, onInside := d.outside*onWire/c.Network.Bandwidth, d.messages*c.Network.MessageCost, 0.0
+	onNetwork *= 1 + c.Network.Crowding*max(d.fan-1, 0)
 	if c.worst.Bandwidth > 0 {
 		onInside = d.inside * onWire / c.worst.Bandwidth
 	}

@@ -1,6 +1,8 @@
 package choice
 
-import "tutti/transport/fifo"
+import (
+	"tutti/transport/fifo"
+)
 
 // Profile holds the cost model's constants for one kind of machine. Times are in microseconds, and
 // bandwidths in bytes a microsecond.
@@ -91,20 +93,22 @@ func (p *Profile) allCosts() []*ProtocolCosts {
 type Network struct {
 	// Latency is the time of a hop, and MessageCost what a message takes of the proxy at each end.
 	Latency, MessageCost float64
-	// Bandwidth is that of one rail's owner, each way.
-	Bandwidth float64
+	// Bandwidth is that of one rail's owner, each way. Crowding is the share by which each further message
+	// of a step slows it down.
+	Bandwidth, Crowding float64
 }
 
-// TCP and RDMA are estimates, for 40 and 400 Gb/s a rail.
+// TCP and RDMA are estimates, for 80 and 400 Gb/s a rail.
 var (
-	TCP  = Network{Latency: 15, MessageCost: 4, Bandwidth: 5e3}
+	TCP  = Network{Latency: 15, MessageCost: 7, Bandwidth: 10e3, Crowding: 0.02}
 	RDMA = Network{Latency: 5, MessageCost: 0.3, Bandwidth: 48e3}
 )
 
 // The lanes and slots across nodes.
 const (
-	// GPUs take networkLanes, or up to maxNetworkLanes if the inside of a node calls for them.
-	networkLanes, maxNetworkLanes = 4, 16
+	// GPUs take networkLanes, or up to maxNetworkLanes if the inside of a node calls for them. Up to fewRanks
+	// take twice as many, since a rank then has few links to keep the network busy.
+	networkLanes, maxNetworkLanes, fewRanks = 4, 16, 3
 	// A slot has networkSlotBytes, or less if one on each lane would make more than networkTickBytes.
 	networkSlotBytes, networkTickBytes = 256 << 10, 2 << 20
 	// minRemoteSliceBytes is the least into which it pays to cut a message for the network.

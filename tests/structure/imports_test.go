@@ -10,7 +10,7 @@ import (
 // layers lists the packages from the bottom up. Each imports only from the layers below its own.
 var layers = [][]string{
 	// The library.
-	{"core/coll", "core/diag", "core/fault", "core/inherit", "device/kernels", "graph/topo/xmltree"},
+	{"core/coll", "core/diag", "core/fault", "core/inherit", "device/kernels", "graph/topo/xmltree", "transport/bell"},
 	{"core/config", "core/status", "device/host/arith", "graph/plan", "graph/topo"},
 	{"core/bootstrap/switchboard", "core/plugin", "device/detect", "graph/algo", "graph/search", "transport/fifo"},
 	{"core/bootstrap", "core/plugin/tuner", "device/program", "graph/choice", "transport"},
@@ -73,7 +73,7 @@ func TestGraphNeedsNoDriverSocketOrC(t *testing.T) {
 	barred := []string{module + "device", module + "transport/memlink", "net", "runtime/cgo", "github.com/ebitengine/purego", "github.com/NVIDIA"}
 	for name, p := range ownPackages() {
 		for _, path := range p.Deps {
-			if isWithin(name, "graph") && name != "graph/topo/topotest" && isWithin(path, barred...) {
+			if isWithin(name, "graph") && name != "graph/topo/topotest" && path != "net/netip" && isWithin(path, barred...) {
 				t.Errorf("%s depends on %s", name, path)
 			}
 		}

@@ -84,7 +84,7 @@ func (p *Proxy) adopt(l *link, ways []*way, team transport.Team) {
 	defer p.polling.Unlock()
 	l.ways, l.team = ways, team
 	for _, w := range ways {
-		w.isWatched = w.Descriptor() >= 0 && p.bell.watch(w.Descriptor(), len(p.ways)) == nil
+		w.isWatched = w.Descriptor() >= 0 && p.bell.Watch(w.Descriptor(), len(p.ways)) == nil
 		p.ways = append(p.ways, w)
 	}
 	p.connected = append(p.connected, l)

@@ -8,6 +8,7 @@ import (
 	"tutti/core/status"
 	"tutti/device/host"
 	"tutti/transport"
+	"tutti/transport/bell"
 	"tutti/transport/fifo"
 )
 
@@ -157,15 +158,15 @@ func (l *link) discard() (hasMoved bool) {
 }
 
 // abandon stops the ways of a link that has ended from ringing the bell.
-func (l *link) abandon(b *bell) {
+func (l *link) abandon(b *bell.Bell) {
 	for _, w := range l.ways {
 		w.abandon(b)
 	}
 }
 
-func (w *way) abandon(b *bell) {
+func (w *way) abandon(b *bell.Bell) {
 	if w.isWatched {
-		b.ignore(w.Descriptor())
+		b.Ignore(w.Descriptor())
 	}
 	w.isWatched, w.hasEnded = false, true
 }
@@ -202,7 +203,7 @@ func (l *link) Arrived(f *transport.Frame) {
 
 // progress polls the ways. With isThrifty it leaves out those that the bell would have named. An error
 // ends the link.
-func (l *link) progress(b *bell, isThrifty bool) (hasMoved bool, err error) {
+func (l *link) progress(b *bell.Bell, isThrifty bool) (hasMoved bool, err error) {
 	if l.team != nil {
 		return l.team.Progress(l)
 	}

@@ -3,7 +3,7 @@ package proxy
 import (
 	"time"
 
-	"golang.org/x/sys/unix"
+	"tutti/transport/bell"
 )
 
 // The proxy spins for busyTime after anything has moved. Then it sleeps for a share of the time that it
@@ -15,10 +15,10 @@ const (
 )
 
 // fewWays is as many as it pays to poll one by one, rather than to ask which have something.
-const fewWays = 1
+const fewWays = 8
 
 // Wake implements device.Proxy.
-func (p *Proxy) Wake() { p.bell.ring() }
+func (p *Proxy) Wake() { p.bell.Ring() }
 
 // Poll implements device.Proxy.
 func (p *Proxy) Poll() (hasMoved bool) {
@@ -29,7 +29,7 @@ func (p *Proxy) Poll() (hasMoved bool) {
 	hasMoved = p.send(false)
 	isThrifty := !p.options.IsPollFree && len(p.ways) > fewWays
 	if isThrifty {
-		for _, event := range p.bell.readable() {
+		for _, event := range p.bell.Readable() {
 			if event.Fd >= 0 {
 				p.ways[event.Fd].isDue.Store(true)
 			}
@@ -72,13 +72,14 @@ func (p *Proxy) flush(isIdle bool) {
 
 // Sleep implements device.Proxy. It ends with a look at every way, since some may have more to write.
 func (p *Proxy) Sleep(limit time.Duration) {
-	if p.flush(true); !p.bell.await(limit) && p.polling.TryLock() {
+	if p.flush(true); !p.bell.Await(limit) && p.polling.TryLock() {
 		defer p.polling.Unlock()
 		p.progress(false)
 	}
 }
 
 func (p *Proxy) serve() error {
+	bell.OwnThread()
 	// A plugin may call the driver.
 	if p.options.IsPollFree {
 		leave, err := p.options.Device.Enter()
@@ -88,10 +89,10 @@ func (p *Proxy) serve() error {
 		defer leave()
 	}
 	for lastMoved := time.Now(); p.ctx.Err() == nil; {
-		if wasRung := p.bell.take(); p.Poll() || wasRung {
+		if wasRung := p.bell.Take(); p.Poll() || wasRung {
 			lastMoved = time.Now()
 		} else if idle := time.Since(lastMoved); idle < busyTime {
-			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+			bell.Yield()
 		} else {
 			p.Sleep(min(idle/sleepShare, longestSleep))
 		}

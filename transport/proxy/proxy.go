@@ -16,6 +16,7 @@ import (
 	"tutti/core/status"
 	"tutti/device"
 	"tutti/transport"
+	"tutti/transport/bell"
 	"tutti/transport/fifo"
 )
 
@@ -50,7 +51,7 @@ type Proxy struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	bell    *bell
+	bell    *bell.Bell
 	// hasThread is set on a GPU. On host memory the calls themselves do the polling.
 	hasThread bool
 
@@ -72,11 +73,11 @@ const linkTopic = "link"
 
 // Start starts a proxy. It makes no link yet.
 func Start(options Options) (*Proxy, error) {
-	bell, err := newBell()
+	b, err := bell.New()
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{options: options, bell: bell, links: map[fifo.Use]*link{}, seated: map[int]*link{}}
+	p := &Proxy{options: options, bell: b, links: map[fifo.Use]*link{}, seated: map[int]*link{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	if p.hasThread = options.Device.Info().IsGPU(); p.hasThread {
 		p.spawn(p.serve)
@@ -168,5 +169,5 @@ func (p *Proxy) Close() {
 			l.memory.free()
 		}
 	}
-	p.bell.close()
+	p.bell.Close()
 }

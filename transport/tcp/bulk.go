@@ -1,146 +1,143 @@
 package tcp
 
 import (
-	"errors"
-	"io"
-	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"tutti/core/fault"
-	"tutti/core/inherit"
 	"tutti/transport"
-	"tutti/transport/fifo"
+	"tutti/transport/bell"
 )
 
-// event is a frame that was sent or has arrived, or the end of a socket.
+// event is a frame that a bulk socket has sent or received, or the end of the socket.
 type event struct {
 	transport.Frame
+	from       *bulk
 	hasArrived bool
 	failure    error
 }
 
-// bulk is the sockets that goroutines read and write.
+// bulk is a socket that a carrier reads and writes. It is the transport.Sink of that thread.
 type bulk struct {
-	streams     []transport.Stream
-	descriptors []int
-	end         transport.End
-	// Writers take frames from queue. Closing stop ends them all, and the readers with their sockets.
+	*socket
+	link    *link
+	carrier *carrier
 	queue   chan transport.Frame
-	events  chan event
-	stop    chan struct{}
-	workers sync.WaitGroup
-
-	// The link's own: the latest event, the frames not yet reported as sent, and the sockets that have ended.
-	event         event
-	unsent, ended int
-	// failure is set once nothing more can arrive.
-	failure error
+	// unsent counts the frames not yet reported as sent. It is the link's own.
+	unsent int
 }
 
-// startBulk takes over the streams that are not nil.
-func startBulk(streams []transport.Stream, end transport.End) *bulk {
-	slots := end.Slots.Lanes * fifo.SimpleDepth
-	b := &bulk{
-		streams: slices.DeleteFunc(streams, func(s transport.Stream) bool { return s == nil }), end: end,
-		queue: make(chan transport.Frame, slots), events: make(chan event, 2*slots), stop: make(chan struct{}),
-	}
-	for _, stream := range b.streams {
-		b.descriptors = append(b.descriptors, descriptorOf(stream))
-		for _, work := range []func(transport.Stream) error{b.read, b.write} {
-			b.workers.Go(func() {
-				if err := fault.Guard(func() error { return work(stream) }); err != nil {
-					b.report(event{failure: ending(err)})
-				}
-			})
-		}
-	}
-	return b
-}
+func (b *bulk) Sent(f *transport.Frame)    { b.report(event{Frame: *f, from: b}) }
+func (b *bulk) Arrived(f *transport.Frame) { b.report(event{Frame: *f, hasArrived: true}) }
 
 func (b *bulk) report(e event) {
 	select {
-	case b.events <- e:
-		b.end.Wake()
-	case <-b.stop:
+	case b.link.events <- e:
+		b.link.wake()
+	case <-b.link.stop:
 	}
 }
 
-func (b *bulk) read(stream transport.Stream) error {
-	for f, slots := new(transport.Frame), b.end.Slots; ; {
-		if _, err := io.ReadFull(stream, frameBytes(f)); err != nil {
-			return err
-		}
-		if err := slots.Check(f); err != nil {
-			return err
-		}
-		if _, err := io.ReadFull(stream, slotBytes(slots, slots.Incoming(f), f)); err != nil {
-			return err
-		}
-		b.report(event{Frame: *f, hasArrived: true})
-	}
+// carrier is a thread that serves one bulk socket, or a few, of each link.
+type carrier struct {
+	bell   *bell.Bell
+	lender *lender
+	// mutex is held while the thread moves data. served is keyed by descriptor.
+	mutex     sync.Mutex
+	served    map[int]*bulk
+	next      transport.Frame
+	isStopped atomic.Bool
+	stopped   chan struct{}
 }
 
-func (b *bulk) write(stream transport.Stream) error {
-	raw, err := stream.SyscallConn()
+func startCarrier() (*carrier, error) {
+	b, err := bell.New()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	f, slots := new(transport.Frame), b.end.Slots
-	var unwritten parcel
-	writeSome := func(fd uintptr) bool {
-		for !unwritten.isDone() && unwritten.write(int(fd)) {
-		}
-		return unwritten.isDone()
-	}
-	for {
-		select {
-		case *f = <-b.queue:
-		case <-b.stop:
-			return nil
-		}
-		unwritten = parcel{frameBytes(f), slotBytes(slots, slots.Outgoing(f), f)}
-		if err := raw.Write(writeSome); err != nil {
-			return err
-		}
-		b.report(event{Frame: *f})
-	}
+	c := &carrier{bell: b, lender: newLender(), served: map[int]*bulk{}, stopped: make(chan struct{})}
+	go c.run()
+	return c, nil
 }
 
-func (b *bulk) send(f *transport.Frame) bool {
-	select {
-	case b.queue <- *f:
-		b.unsent++
-		return true
-	default:
-		return false
-	}
+func (c *carrier) stop() {
+	c.isStopped.Store(true)
+	c.bell.Ring()
+	<-c.stopped
+	c.bell.Close()
+	c.lender.close()
 }
 
-func (b *bulk) progress(sink transport.Sink) (hasMoved bool) {
-	for ; len(b.events) > 0; hasMoved = true {
-		switch b.event = <-b.events; {
-		case b.event.hasArrived:
-			sink.Arrived(&b.event.Frame)
-		case b.event.failure == nil:
-			b.unsent--
-			sink.Sent(&b.event.Frame)
+func (c *carrier) add(b *bulk) error {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	b.carrier, b.lender, c.served[b.fd] = c, c.lender, b
+	return c.bell.Watch(b.fd, b.fd)
+}
+
+func (c *carrier) remove(b *bulk) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.bell.Ignore(b.fd)
+	delete(c.served, b.fd)
+}
+
+// A carrier spins for busyTime after anything has moved, since waking takes as long as a message does.
+const busyTime = 500 * time.Microsecond
+
+func (c *carrier) run() {
+	defer close(c.stopped)
+	bell.OwnThread()
+	var hasMoved, isBlocked bool
+	poll := func() error { hasMoved, isBlocked = c.poll(); return nil }
+	for lastMoved := (time.Time{}); !c.isStopped.Load(); {
+		if err := fault.Guard(poll); err != nil {
+			c.fail(err)
+			return
+		}
+		switch idle := time.Since(lastMoved); {
+		case hasMoved:
+			lastMoved = time.Now()
+		case idle < busyTime:
+			bell.Yield()
+		case isBlocked:
+			c.bell.Await(min(idle/8, 10*time.Millisecond))
 		default:
-			if b.ended++; b.ended == len(b.streams) || !errors.Is(b.event.failure, io.EOF) {
-				b.failure = b.event.failure
-			}
+			c.bell.Await(time.Hour)
 		}
 	}
-	return hasMoved
 }
 
-func (b *bulk) isDrained() bool {
-	return b.unsent == 0 && !slices.ContainsFunc(b.descriptors, func(fd int) bool { return !isAcknowledged(fd) })
-}
-
-func (b *bulk) close() {
-	close(b.stop)
-	for _, stream := range b.streams {
-		inherit.Close(stream)
+func (c *carrier) fail(err error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for _, b := range c.served {
+		b.report(event{failure: err})
 	}
-	b.workers.Wait()
+}
+
+// poll also reports whether some socket has no room for what it must send.
+func (c *carrier) poll() (hasMoved, isBlocked bool) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for _, b := range c.served {
+		for hasMoved = b.flush(b) || hasMoved; b.isFree() && len(b.queue) > 0; hasMoved = true {
+			c.next = <-b.queue
+			b.send(&c.next)
+			b.flush(b)
+		}
+		isBlocked = isBlocked || !b.isFree()
+	}
+	for _, ready := range c.bell.Readable() {
+		b := c.served[int(ready.Fd)]
+		if b == nil {
+			continue
+		}
+		if hasMoved = b.read(b) || hasMoved; b.failure != nil {
+			c.bell.Ignore(b.fd)
+			b.report(event{failure: b.failure})
+		}
+	}
+	return hasMoved, isBlocked
 }

@@ -12,10 +12,14 @@ import (
 )
 
 func TestContract(t *testing.T) {
-	for name, network := range map[string]Network{
-		"both kinds of socket": {ExpressBytes: 4 << 10}, "express": {ExpressBytes: 1 << 30}, "one bulk socket": {Sockets: 1},
+	for name, options := range map[string]Options{
+		"both kinds of socket": {Carriers: 2, Sockets: 3, ExpressBytes: 4 << 10, HasProxyThread: true},
+		"express":              {HasProxyThread: true},
+		"one bulk socket":      {Carriers: 1, Sockets: 1},
 	} {
-		t.Run(name, func(t *testing.T) { transporttest.Run(t, func(*testing.T) transport.Network { return network }) })
+		t.Run(name, func(t *testing.T) {
+			transporttest.Run(t, func(*testing.T) transport.Network { return &Network{Options: options} })
+		})
 	}
 }
 
@@ -34,7 +38,7 @@ func (c checker) Arrived(f *transport.Frame) {
 }
 
 // Whatever the wire brings, only incoming slots are written.
-func FuzzExpress(f *testing.F) {
+func FuzzSocket(f *testing.F) {
 	f.Add(append(frameBytes(&transport.Frame{Lane: 1, HasMessage: 1, Number: 7, Bytes: 5}), "hello"...))
 	f.Add(frameBytes(&transport.Frame{Lane: 2, HasMessage: 1}))
 	f.Add(frameBytes(&transport.Frame{HasMessage: 1, Bytes: 513}))
@@ -52,9 +56,9 @@ func FuzzExpress(f *testing.F) {
 		defer unix.Close(ends[0])
 		_, _ = unix.Write(ends[1], wire)
 		_ = unix.Close(ends[1])
-		e := &express{fd: ends[0], slots: slots}
+		e := &socket{fd: ends[0], slots: slots}
 		for e.unread = frameBytes(&e.incoming); e.failure == nil; {
-			e.progress(checker{t, slots})
+			e.read(checker{t, slots})
 		}
 		all := make([]byte, 2*slots.Bytes())
 		_ = host.Memory{}.Read(all, slots.Address)

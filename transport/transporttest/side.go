@@ -209,13 +209,21 @@ func (s *side) Sent(f *transport.Frame) {
 		s.accuse("Sent reports %+v, which is changed, repeated or without a message", *f)
 		return
 	}
-	message := s.memory[s.slots.Outgoing(f):][:f.Bytes]
-	if !bytes.Equal(message, messageOf(f)) {
-		s.accuse("the outgoing slot of %+v was written", *f)
-	}
-	fill(message, stale)
 	found.isUnread = false
 	s.unread--
+	s.reclaim(found)
+}
+
+// reclaim spoils an outgoing slot as soon as the link may no longer read it.
+func (s *side) reclaim(f *flight) {
+	if f.isUnread || f.isOnWay {
+		return
+	}
+	message := s.memory[s.slots.Outgoing(&f.frame):][:f.frame.Bytes]
+	if !bytes.Equal(message, messageOf(&f.frame)) {
+		s.accuse("the outgoing slot of %+v was written", f.frame)
+	}
+	fill(message, stale)
 }
 
 // Arrived implements transport.Sink.
@@ -240,6 +248,7 @@ func (s *side) Arrived(f *transport.Frame) {
 	}
 	found.isOnWay = false
 	s.peer.onWay--
+	s.peer.reclaim(found)
 }
 
 // isClean reports whether the slots are as they began, which they must be when no message is on its way.

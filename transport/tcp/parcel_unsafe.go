@@ -24,7 +24,7 @@ type parcel [2][]byte
 func (p *parcel) isDone() bool { return len(p[0])+len(p[1]) == 0 }
 
 // move makes one system call, which never blocks, and takes what has moved off the parcel.
-func (p *parcel) move(call uintptr, fd int) (int, unix.Errno) {
+func (p *parcel) move(call uintptr, fd int, flags uintptr) (int, unix.Errno) {
 	var vectors [len(p)]unix.Iovec
 	for i, buffer := range p {
 		vectors[i].Base = unsafe.SliceData(buffer)
@@ -32,7 +32,7 @@ func (p *parcel) move(call uintptr, fd int) (int, unix.Errno) {
 	}
 	message := unix.Msghdr{Iov: &vectors[0]}
 	message.SetIovlen(len(vectors))
-	moved, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&message)), unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+	moved, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&message)), flags|unix.MSG_NOSIGNAL)
 	if errno != 0 {
 		return 0, errno
 	}
@@ -43,7 +43,7 @@ func (p *parcel) move(call uintptr, fd int) (int, unix.Errno) {
 
 // write writes what the socket takes. A socket that has failed takes all, as its reader reports why.
 func (p *parcel) write(fd int) (hasMoved bool) {
-	_, errno := p.move(unix.SYS_SENDMSG, fd)
+	_, errno := p.move(unix.SYS_SENDMSG, fd, 0)
 	if isTransient(errno) {
 		return false
 	}
@@ -55,7 +55,7 @@ func (p *parcel) write(fd int) (hasMoved bool) {
 
 // read reads what the socket holds, which may be nothing.
 func (p *parcel) read(fd int) (int, error) {
-	switch bytes, errno := p.move(unix.SYS_RECVMSG, fd); {
+	switch bytes, errno := p.move(unix.SYS_RECVMSG, fd, 0); {
 	case bytes > 0 || isTransient(errno):
 		return bytes, nil
 	case errno == 0:
