@@ -111,10 +111,11 @@ func readRequest(pointer word, teams window.Teams) (*devCommRequest, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case r.ForcesGIN || r.GINSignals|r.GINCounters|r.GINConnection|r.RailBarriers|r.WorldBarriers != 0:
+	case r.ForcesGIN || r.GINSignals|r.GINCounters|r.GINConnection|r.WorldBarriers != 0:
 		return nil, errGIN
-	case r.Barriers != 0 && (layout.BarriersNeedGIN || teams.Rail.Ranks > 1):
-		return nil, fault.InvalidUsage.Errorf("barrierCount needs GIN, which Tutti does not support: use lsaBarrierCount")
+	// PyTorch asks for rail barriers even where the rail has one rank.
+	case r.Barriers|r.RailBarriers != 0 && (layout.BarriersNeedGIN || teams.Rail.Ranks > 1):
+		return nil, fault.InvalidUsage.Errorf("barrierCount and railGinBarrierCount need GIN, which Tutti does not support: use lsaBarrierCount")
 	case r.CFT|r.CFTBarriers != 0:
 		return nil, fault.InvalidUsage.Errorf("reqs asks for CFT, which Tutti does not support")
 	case r.UsesRuntimeVersion:

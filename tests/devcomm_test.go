@@ -79,7 +79,11 @@ func (c *comm) expectDevComm(of release) {
 	check(c.lib.Call("ncclLLA2ACreateRequirement", 2, 30, native.Address(&handles[1]), native.Address(&needs[1])))
 	equal("the sizes of the resources", [2]uintptr{needs[0].bytes, needs[1].bytes}, [2]uintptr{uintptr(20 * (3 + c.size)), 2 * 61 * 16})
 	needs[0].next, needs[1].alignment = native.Address(&needs[1]), 4096
-	made := c.createDevComm(of, map[int]uintptr{resourceList: native.Address(needs), lsaBarrierCount: 16, ginContextCount: 4})
+	fields := map[int]uintptr{resourceList: native.Address(needs), lsaBarrierCount: 16, ginContextCount: 4}
+	if of == releases[0] && nodes == nil {
+		fields[railGinBarrierCount] = 16 // as PyTorch does
+	}
+	made := c.createDevComm(of, fields)
 	check(made.err)
 	d := made.image[:]
 	equal("the bytes after the struct", bytes.Count(d[of.bytes:], []byte{untouched}), len(d)-of.bytes)
@@ -147,11 +151,11 @@ func TestDevCommRefusals(t *testing.T) {
 		c := r.connect()
 		oldest, newest := releases[0], releases[len(releases)-1]
 		for _, of := range releases {
-			for _, field := range []int{railGinBarrierCount, ginForceEnable, ginSignalCount} {
+			for _, field := range []int{ginForceEnable, ginSignalCount} {
 				refused(c.createDevComm(of, map[int]uintptr{field: 1}).err, nccl.InvalidUsage, "GIN")
 			}
 		}
-		for field, cause := range map[int]string{ginConnectionType: "GIN", barrierCount: "GIN", cftCaps: "CFT", useRuntimeVersion: "useRuntimeVersion"} {
+		for field, cause := range map[int]string{ginConnectionType: "GIN", barrierCount: "GIN", railGinBarrierCount: "GIN", cftCaps: "CFT", useRuntimeVersion: "useRuntimeVersion"} {
 			refused(c.createDevComm(newest, map[int]uintptr{field: 1}).err, nccl.InvalidUsage, cause)
 		}
 		needy, circle := native.New(requirement{ginSignals: 1}), native.New(requirement{})
