@@ -119,7 +119,7 @@ type Link interface {
 	IsDrained() bool
 	// Descriptor is readable when a frame has come. It is -1 if the link must be polled.
 	Descriptor() int
-	// Close returns once nothing touches the slots. It needs no peer.
+	// Close returns once the slots may be unmapped. It needs no peer.
 	Close()
 }
 

@@ -106,7 +106,7 @@ func readRetrySleep(s *Settings, value string) error {
 }
 
 // hostAndPort stands in for package net, on which the planning would otherwise depend.
-var hostAndPort = regexp.MustCompile(`^(?:\[([^][\s]+)\]|([^][:\s]+))\s*:([^:]+)$`)
+var hostAndPort = regexp.MustCompile(`^(?:\[([^\[\]\s]+)\]|([^\s:\[\]]+))\s*:([^:]+)$`)
 
 func readRoot(s *Settings, value string) error {
 	parts := hostAndPort.FindStringSubmatch(value)

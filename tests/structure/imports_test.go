@@ -10,10 +10,10 @@ import (
 // layers lists the packages from the bottom up. Each imports only from the layers below its own.
 var layers = [][]string{
 	// The library.
-	{"core/coll", "core/diag", "core/fault", "core/inherit", "device/kernels", "graph/topo/xmltree", "transport/bell"},
+	{"core/coll", "core/diag", "core/fault", "core/inherit", "device/kernels", "graph/topo/xmltree", "transport/bell", "transport/verbs/ibv"},
 	{"core/config", "core/status", "device/host/arith", "graph/plan", "graph/topo"},
 	{"core/bootstrap/switchboard", "core/plugin", "device/detect", "graph/algo", "graph/search", "transport/fifo"},
-	{"core/bootstrap", "core/plugin/tuner", "device/program", "graph/choice", "transport"},
+	{"core/bootstrap", "core/plugin/profiler", "core/plugin/tuner", "device/program", "graph/choice", "transport"},
 	{"core/health", "device"},
 	{"device/gpu", "device/host", "transport/memlink", "transport/netplugin", "transport/tcp", "transport/verbs"},
 	{"core/window", "device/cuda", "enqueue", "transport/proxy"},

@@ -216,7 +216,7 @@ func (s *side) Sent(f *transport.Frame) {
 
 // reclaim spoils an outgoing slot as soon as the link may no longer read it.
 func (s *side) reclaim(f *flight) {
-	if f.isUnread || f.isOnWay {
+	if f.isUnread || f.isOnWay || s.link == nil {
 		return
 	}
 	message := s.memory[s.slots.Outgoing(&f.frame):][:f.frame.Bytes]

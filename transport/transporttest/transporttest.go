@@ -207,7 +207,7 @@ func drainThenClose(t *testing.T, networks [2]transport.Network, answers int) {
 	p.b.plan(0, answers)
 	p.b.send()
 	p.a.close()
-	fill(p.a.memory, stale)
+	discard(t, p.a.memory)
 	p.b.plan(0, answers)
 	check(t, p.until(func() bool { return p.a.onWay == 0 }, p.b.step))
 	check(t, p.b.linger())
@@ -221,10 +221,10 @@ func closeInFlight(t *testing.T, networks [2]transport.Network) {
 	p.a.send()
 	p.b.send()
 	p.a.close()
-	fill(p.a.memory, stale)
+	discard(t, p.a.memory)
 	p.b.plan(0, 2000)
 	check(t, p.b.linger())
-	if !isAll(p.a.memory, stale) {
+	if !isAll(p.a.memory, []byte{0}) {
 		t.Error("the slots were written after Close")
 	}
 }
@@ -235,7 +235,7 @@ func closeWithStalledPeer(t *testing.T, networks [2]transport.Network) {
 	check(t, p.a.linger())
 	check(t, p.a.failure)
 	p.a.close()
-	fill(p.a.memory, stale)
+	discard(t, p.a.memory)
 	check(t, p.b.linger())
 }
 
@@ -266,3 +266,6 @@ func connectWithoutPeer(t *testing.T, networks [2]transport.Network) {
 	}
 	check(t, connected(t, networks, 1, 4<<10).exchange(4, 4))
 }
+
+// discard does to memory's pages what unmapping does, and leaves zeros in their place.
+func discard(t *testing.T, memory []byte) { check(t, unix.Madvise(memory, unix.MADV_DONTNEED)) }
