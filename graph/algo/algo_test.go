@@ -105,11 +105,7 @@ func (f family) check(r Request) error {
 		return fmt.Errorf("the plan is for %v, root %d and %d ranks, and in one step: %t", p.Kind, p.Root, p.Ranks, v.InOneStep)
 	}
 	for rank := range p.Ranks {
-		lowered, err := program.Lower(v.Parts[rank])
-		if err == nil {
-			_, err = program.NewSet([]*program.Program{lowered})
-		}
-		if err != nil {
+		if _, err := program.Lower(v.Parts[rank], func(o plan.Operand) uint16 { return uint16(o.Index) }); err != nil {
 			return err
 		}
 	}

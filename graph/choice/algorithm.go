@@ -26,6 +26,7 @@ const (
 	CollNetDirect
 	CollNetChain
 	Halving
+	MSCCL
 )
 
 // generators has the families that serve one node.
@@ -36,7 +37,8 @@ func (f Family) String() string { return config.AlgorithmNames[f] }
 // Multicasts reports whether the family needs multicast memory.
 func (f Family) Multicasts() bool { return f == NVLS || f == NVLSTree }
 
-// Algorithm is the plans that run side by side in one call: lane l runs plan l modulo their number.
+// Algorithm is the plans that run side by side in one call: lane l runs plan l modulo their number,
+// unless it Rotates.
 type Algorithm struct {
 	Family Family
 	Plans  []*plan.Plan
@@ -45,8 +47,10 @@ type Algorithm struct {
 	// UsesSwitch is set if its plans have messages of plan.Switch.
 	UsesSwitch bool
 
-	// variant tells apart the algorithms of a family across nodes.
+	// variant tells apart the algorithms of a family across nodes, and those from files.
 	variant string
+	// verified has the Plans of a Given.
+	verified []*plan.Verified
 	// isInRankOrder is set if it reduces in one step, in the order of ranks.
 	isInRankOrder bool
 	// One node has a load, and several a demand.
@@ -76,7 +80,9 @@ func (a *Algorithm) For(rank int) ([]*plan.Part, error) {
 	parts := make([]*plan.Part, len(a.Plans))
 	for i, p := range a.Plans {
 		var err error
-		if parts[i], err = a.partOf(p, rank); err != nil {
+		if a.verified != nil {
+			parts[i] = a.verified[i].Parts[rank]
+		} else if parts[i], err = a.partOf(p, rank); err != nil {
 			return nil, fmt.Errorf("the %v plan for %v: %w", a.Name(), p.Kind, err)
 		}
 	}

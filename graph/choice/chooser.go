@@ -46,13 +46,14 @@ type Chooser struct {
 	geometry   fifo.Geometry
 	limits     Limits
 	algorithms map[[2]int][]*Algorithm // by kind and root
+	given      map[*Given]*Algorithm
 	copier     *Algorithm
 }
 
 // New returns a Chooser for FIFOs of a geometry.
 func New(machine *Machine, geometry fifo.Geometry, limits Limits) *Chooser {
 	copier := &Algorithm{Plans: []*plan.Plan{algo.OneShot(algo.Request{Kind: coll.AllReduce, Order: []int{0}})}}
-	return &Chooser{nil, machine, geometry, limits, map[[2]int][]*Algorithm{}, copier}
+	return &Chooser{nil, machine, geometry, limits, map[[2]int][]*Algorithm{}, map[*Given]*Algorithm{}, copier}
 }
 
 // roundingPenalty is how much faster a plan that rounds at each hop must be, to be chosen.
@@ -132,6 +133,8 @@ func (c *Chooser) option(algorithm *Algorithm, protocol fifo.Protocol, bytes uin
 	case tunedLanes > 0:
 		lanes = min(tunedLanes, algorithm.LinkLanes)
 		fewest = lanes
+	case algorithm.Rotates():
+		lanes = algorithm.LinkLanes
 	case algorithm.Family == NVLS && c.machine.System != nil && c.machine.System.SM(0) < 100:
 		// As in NCCL: with the switch doing the work, Hopper needs no more.
 		lanes = min(lanes, max(16, c.limits.MinLanes))

@@ -112,7 +112,7 @@ func (o Option) LinkBytes() []float64 {
 	bytes := make([]float64, len(o.load.links[0]))
 	for i, links := range o.load.links {
 		for link, chunks := range links {
-			bytes[link] += chunks * o.share(i, len(o.Plans)) * o.Protocol.WireFactor()
+			bytes[link] += chunks * o.share(i) * o.Protocol.WireFactor()
 		}
 	}
 	return bytes

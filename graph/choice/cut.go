@@ -27,10 +27,14 @@ func cutUp(chunkBytes uint64, protocol fifo.Protocol, maxLanes, minSlice, slotBy
 	return Cut{chunkBytes, int(slice), int(lanes), ceilDiv(count, lanes)}
 }
 
-// share is the most bytes of a chunk that go to one of a number of plans.
-func (c Cut) share(plan, plans int) float64 {
-	lanes := (c.Lanes - plan + plans - 1) / plans
-	return float64(min(uint64(lanes*c.SliceBytes)*c.Ticks, c.ChunkBytes))
+// share is the most bytes of a chunk that go to one of the plans.
+func (o Option) share(plan int) float64 {
+	dealt := func(count uint64) uint64 { return (count + uint64(len(o.Plans)-1-plan)) / uint64(len(o.Plans)) }
+	slices := dealt(uint64(o.Lanes)) * o.Ticks
+	if o.Rotates() {
+		slices = dealt(ceilDiv(o.ChunkBytes, uint64(o.SliceBytes)))
+	}
+	return float64(min(slices*uint64(o.SliceBytes), o.ChunkBytes))
 }
 
 // cachedSlotBytes is the longest slot with which an algorithm's FIFOs, on all lanes, stay in the cache.

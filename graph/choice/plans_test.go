@@ -92,13 +92,10 @@ func checkEncoding(t *testing.T, a *choice.Algorithm, kind coll.Kind, root, rank
 		topotest.Check(t, err)
 	}
 	for rank := range ranks {
-		programs := make([]*program.Program, len(plans))
-		for i, verified := range plans {
-			programs[i], err = program.Lower(verified.Parts[rank])
-			topotest.Check(t, err)
-		}
-		if _, err := program.NewSet(programs); err != nil {
-			t.Errorf("%v by %v, rank %d: %v", kind, a.Family, rank, err)
+		for _, verified := range plans {
+			if _, err := program.Lower(verified.Parts[rank], func(o plan.Operand) uint16 { return uint16(o.Index) }); err != nil {
+				t.Errorf("%v by %v, rank %d: %v", kind, a.Family, rank, err)
+			}
 		}
 	}
 }

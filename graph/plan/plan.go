@@ -6,7 +6,9 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"tutti/core/coll"
@@ -158,6 +160,27 @@ func (p *Plan) chunks(rank int) (input, output int) {
 	return input * p.Split, output * p.Split
 }
 
+// AllRanks is the Origin of a reduction.
+const AllRanks = -1
+
+// Origin returns the rank and the chunk of its input that belong in a chunk of a rank's output.
+func (p *Plan) Origin(rank, chunk int) (owner, from int) {
+	switch p.Kind {
+	case coll.AllReduce, coll.Reduce:
+		return AllRanks, chunk
+	case coll.ReduceScatter:
+		return AllRanks, rank
+	case coll.Broadcast:
+		return p.Root, chunk
+	case coll.Scatter:
+		return p.Root, rank
+	case coll.AlltoAll:
+		return chunk, rank
+	default:
+		return chunk, 0
+	}
+}
+
 func (o Operand) String() string {
 	return fmt.Sprintf([...]string{"in[%d]", "out[%d]", "scratch[%d]", "held[%d]", "rank%d", "summed%d", "spread%d", "switch%d"}[o.Space], o.Index)
 }
@@ -187,6 +210,19 @@ func (p *Plan) String() string {
 		text.WriteString(p.RankString(rank))
 	}
 	return text.String()
+}
+
+// Operations describes each rank's operations, whatever their steps and the order of their destinations.
+func (p *Plan) Operations() string {
+	var lines []string
+	for rank := range p.Ranks {
+		for _, op := range slices.Concat(p.Steps(rank)...) {
+			op.Dst = slices.SortedFunc(slices.Values(op.Dst), func(a, b Operand) int { return cmp.Or(cmp.Compare(a.Space, b.Space), a.Index-b.Index) })
+			lines = append(lines, fmt.Sprint(rank, ": ", op))
+		}
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "\n")
 }
 
 // RankString is one rank's lines of String.

@@ -329,20 +329,11 @@ func (r *run) writeDestinations(rank int, op Op, result value) error {
 
 // expected returns the ranks and the input chunk that make up a chunk of a rank's output.
 func (r *run) expected(rank, chunk int) (ranks rankSet, from int) {
-	switch r.Kind {
-	case coll.AllReduce, coll.Reduce:
-		return r.all, chunk
-	case coll.ReduceScatter:
-		return r.all, rank
-	case coll.Broadcast:
-		return r.only(r.Root), chunk
-	case coll.Scatter:
-		return r.only(r.Root), rank
-	case coll.AlltoAll:
-		return r.only(chunk), rank
-	default:
-		return r.only(chunk), 0
+	owner, from := r.Origin(rank, chunk)
+	if owner == AllRanks {
+		return r.all, from
 	}
+	return r.only(owner), from
 }
 
 func (r *run) checkEnd() error {

@@ -13,8 +13,8 @@ var layers = [][]string{
 	{"core/coll", "core/diag", "core/fault", "core/inherit", "device/kernels", "graph/topo/xmltree", "transport/bell", "transport/verbs/ibv"},
 	{"core/config", "core/status", "device/host/arith", "graph/plan", "graph/topo"},
 	{"core/bootstrap/switchboard", "core/plugin", "device/detect", "graph/algo", "graph/search", "transport/fifo"},
-	{"core/bootstrap", "core/plugin/profiler", "core/plugin/tuner", "device/program", "graph/choice", "transport"},
-	{"core/health", "device"},
+	{"core/bootstrap", "core/plugin/profiler", "core/plugin/scheduler", "core/plugin/tuner", "device/program", "graph/choice", "transport"},
+	{"core/health", "device", "graph/msccl"},
 	{"device/gpu", "device/host", "transport/memlink", "transport/netplugin", "transport/tcp", "transport/verbs"},
 	{"core/window", "device/cuda", "enqueue", "transport/proxy"},
 	{"core/comm"},
@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"cmd/tutti/bench", "cmd/tutti/draw"},
 	{"cmd/tutti"},
 	// What only tests import, beside all of tests/.
-	{"graph/topo/topotest", "transport/transporttest"},
+	{"graph/msccl/msccltest", "graph/topo/topotest", "transport/transporttest"},
 }
 
 // isWithin reports whether a package is one of the trees, or under one.
