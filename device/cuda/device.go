@@ -1,16 +1,13 @@
 package cuda
 
 import (
-	"cmp"
 	"fmt"
 	"runtime"
-	"strings"
 	"sync"
-
-	"golang.org/x/sys/unix"
 
 	"tutti/core/fault"
 	"tutti/device"
+	"tutti/device/accel"
 	"tutti/device/gpu"
 	"tutti/device/kernels"
 )
@@ -28,25 +25,10 @@ const (
 
 // Device is a GPU in one context. All communicators of that context share it.
 type Device struct {
+	*accel.Device
 	context context
 	id      uint64
-	ordinal int32
 	info    device.Info
-
-	// kernels loads the kernels, once.
-	kernels func() (kernelSet, error)
-
-	mutex sync.Mutex
-	// copies is the stream of Read, Write and zeroing, made at first use.
-	copies stream
-	// spareRecords are never freed, since freeing pinned memory waits for the whole GPU.
-	spareRecords []pinnedRecord
-}
-
-type kernelSet struct {
-	functions [gpu.Kernels]uintptr
-	// canOverlap holds if the code waits for its predecessor itself.
-	canOverlap bool
 }
 
 // devices is keyed by the context's id, which unlike its handle is not reused after a reset.
@@ -63,7 +45,7 @@ func (d Driver) Current() (device.Device, error) {
 	}
 	var ordinal int32
 	var id uint64
-	if err := cu.CtxGetDevice(&ordinal).of("cuCtxGetDevice"); err != nil {
+	if err := cu.CtxGetDevice(&ordinal).of("CtxGetDevice"); err != nil {
 		return nil, err
 	}
 	// A primary context that was reset is still current, and comes back to life when retained.
@@ -75,30 +57,25 @@ func (d Driver) Current() (device.Device, error) {
 
 // Open implements device.Driver. Like the runtime, it keeps the primary context for good.
 func (Driver) Open(ordinal int) (device.Device, error) {
-	if count := deviceCount(); ordinal < 0 || ordinal >= int(count) {
-		return nil, fault.InvalidArgument.Errorf("there is no device %d among the %d visible", ordinal, count)
+	if err := api.CheckOrdinal(ordinal); err != nil {
+		return nil, err
 	}
 	var c context
-	if err := cu.DevicePrimaryCtxRetain(&c, int32(ordinal)).of("cuDevicePrimaryCtxRetain"); err != nil {
+	if err := cu.DevicePrimaryCtxRetain(&c, int32(ordinal)).of("DevicePrimaryCtxRetain"); err != nil {
 		return nil, err
 	}
 	return deviceIn(c, int32(ordinal))
 }
 
-func deviceCount() (count int32) {
-	cu.DeviceGetCount(&count)
-	return count
-}
-
 func deviceIn(c context, ordinal int32) (device.Device, error) {
 	var id uint64
-	if err := cu.CtxGetId(c, &id).of("cuCtxGetId"); err != nil {
+	if err := cu.CtxGetId(c, &id).of("CtxGetId"); err != nil {
 		return nil, err
 	}
 	known, isKnown := devices.Load(id)
 	if !isKnown {
-		d := &Device{context: c, id: id, ordinal: ordinal}
-		d.kernels = sync.OnceValues(d.loadKernels)
+		d := &Device{context: c, id: id}
+		d.Device = accel.New(&api, d, ordinal)
 		if err := d.describe(); err != nil {
 			return nil, err
 		}
@@ -107,105 +84,77 @@ func deviceIn(c context, ordinal int32) (device.Device, error) {
 	return known.(*Device), nil
 }
 
-// attribute is 0 for one that the driver does not know.
-func (d *Device) attribute(attribute int32) int {
-	var value int32
-	cu.DeviceGetAttribute(&value, attribute, d.ordinal)
-	return int(value)
-}
-
-func (d *Device) describe() error {
-	var uuid [16]byte
-	var busID, name [96]byte
-	err := cmp.Or(
-		cu.DeviceGetUuid(&uuid, d.ordinal).of("cuDeviceGetUuid"),
-		cu.DeviceGetPCIBusId(&busID[0], int32(len(busID)), d.ordinal).of("cuDeviceGetPCIBusId"),
-		cu.DeviceGetName(&name[0], int32(len(name)), d.ordinal).of("cuDeviceGetName"))
-	d.info = device.Info{
-		Ordinal: int(d.ordinal), UUID: fmt.Sprintf("%x", uuid), Name: unix.ByteSliceToString(name[:]),
-		BusID:      strings.ToLower(unix.ByteSliceToString(busID[:])),
-		Capability: 10*d.attribute(attributeMajor) + d.attribute(attributeMinor),
-		Lanes:      d.attribute(attributeMultiprocessors), IsConcurrent: d.attribute(attributeMPSEnabled) != 0,
-		CanMulticast: hasMulticast && d.attribute(attributeMulticast) != 0,
+func (d *Device) describe() (err error) {
+	if d.info, err = d.Identify(); err != nil {
+		return err
 	}
-	if err == nil && d.attribute(attributeFileHandles) == 0 {
-		return fault.InvalidUsage.Errorf("GPU %d (%s) cannot share memory through cuMem, which Tutti needs", d.ordinal, d.info.Name)
+	d.info.Capability = 10*d.Attribute(attributeMajor) + d.Attribute(attributeMinor)
+	d.info.Lanes, d.info.IsConcurrent = d.Attribute(attributeMultiprocessors), d.Attribute(attributeMPSEnabled) != 0
+	d.info.CanMulticast = hasMulticast && d.Attribute(attributeMulticast) != 0
+	if d.Attribute(attributeFileHandles) == 0 {
+		return fault.InvalidUsage.Errorf("GPU %d (%s) cannot share memory through cuMem, which Tutti needs", d.Ordinal, d.info.Name)
 	}
-	return err
+	return nil
 }
 
 // Info implements device.Device.
 func (d *Device) Info() device.Info { return d.info }
 
-// enter makes the device's context current, and returns what leave needs to undo that.
-func (d *Device) enter() (previous context, err error) {
-	runtime.LockOSThread()
-	if previous, err = currentContext(); err == nil && previous != d.context {
+// Switch implements accel.Vendor.
+func (d *Device) Switch() (uintptr, error) {
+	previous, err := currentContext()
+	if err == nil && previous != d.context {
 		err = setContext(d.context)
 	}
-	if err != nil {
-		runtime.UnlockOSThread()
+	return uintptr(previous), err
+}
+
+// Restore implements accel.Vendor.
+func (d *Device) Restore(previous uintptr) {
+	if context(previous) != d.context {
+		_ = setContext(context(previous))
 	}
-	return previous, err
 }
 
-func (d *Device) leave(previous context) {
-	if previous != d.context {
-		_ = setContext(previous)
-	}
-	runtime.UnlockOSThread()
-}
-
-// Enter implements device.Device.
-func (d *Device) Enter() (func(), error) {
-	previous, err := d.enter()
-	return func() { d.leave(previous) }, err
-}
-
-// within runs driver calls in the device's context, without disturbing a capture in progress.
-func (d *Device) within(calls func() error) error {
-	// After a reset our streams and events are gone, and using their handles could crash.
+// CheckAlive implements accel.Vendor. After a reset, using the handles of our streams and events could crash.
+func (d *Device) CheckAlive() error {
 	if id := uint64(0); cu.CtxGetId(d.context, &id) != 0 || id != d.id {
-		return fault.Driver.Errorf("the CUDA context on GPU %d was reset or destroyed", d.ordinal)
+		return fault.Driver.Errorf("the CUDA context on GPU %d was reset or destroyed", d.Ordinal)
 	}
-	previous, err := d.enter()
-	if err != nil {
-		return err
-	}
-	defer d.leave(previous)
-	const relaxed = 2
-	mode := int32(relaxed)
-	if err := cu.ThreadExchangeStreamCaptureMode(&mode).of("cuThreadExchangeStreamCaptureMode"); err != nil {
-		return err
-	}
-	defer cu.ThreadExchangeStreamCaptureMode(&mode)
-	return calls()
+	return nil
 }
 
-// loadKernels loads all code now: a lazy load could wait behind a kernel that waits for us.
-func (d *Device) loadKernels() (kernelSet, error) {
+// LoadKernels implements accel.Vendor.
+func (d *Device) LoadKernels() (accel.Kernels, error) {
 	image := kernels.CUDA()
 	if image == nil {
-		return kernelSet{}, fault.InvalidUsage.Errorf("this build of Tutti has no GPU kernels: install nvcc, micromamba or conda and run make again, or set TUTTI_DEVICE=host if the buffers are in host memory")
+		return accel.Kernels{}, fault.InvalidUsage.Errorf("this build of Tutti has no GPU kernels: install nvcc, micromamba or conda and run make again, or set TUTTI_DEVICE=host if the buffers are in host memory")
+	}
+	loaded, err := d.LoadModule(image)
+	if err != nil {
+		return loaded, fmt.Errorf("loading the kernels on a GPU of compute capability %d: %w", d.info.Capability, err)
 	}
 	const attributePTXVersion = 5
-	var set kernelSet
-	var module uintptr
 	var version int32
-	err := d.within(func() error {
-		if err := cu.ModuleLoadData(&module, &image[0]).of("cuModuleLoadData"); err != nil {
-			return fmt.Errorf("loading the kernels on a GPU of compute capability %d: %w", d.info.Capability, err)
-		}
-		for kernel := range gpu.Kernels {
-			if err := cu.ModuleGetFunction(&set.functions[kernel], module, kernel.Name()).of("cuModuleGetFunction"); err != nil {
-				return err
-			}
-		}
-		return cu.FuncGetAttribute(&version, attributePTXVersion, set.functions[gpu.KernelRun]).of("cuFuncGetAttribute")
-	})
-	set.canOverlap = version >= 90
-	return set, err
+	err = cu.FuncGetAttribute(&version, attributePTXVersion, loaded.Functions[gpu.KernelRun]).of("FuncGetAttribute")
+	loaded.CanOverlap = version >= 90
+	return loaded, err
 }
+
+// CreateStream implements accel.Vendor.
+func (*Device) CreateStream(flags uint32) (s stream, err error) {
+	err = cu.StreamCreate(&s, flags).of("StreamCreate")
+	return s, err
+}
+
+// WaitInGraph implements accel.Vendor.
+func (*Device) WaitInGraph(s stream, _ accel.Graph, e accel.Event) error {
+	const external = 1
+	return api.WaitEvent(s, e, external)
+}
+
+// Release implements accel.Vendor.
+func (*Device) Release(free func()) { free() }
 
 // CheckPointer implements device.Device.
 func (d *Device) CheckPointer(address uintptr) error {
@@ -214,15 +163,11 @@ func (d *Device) CheckPointer(address uintptr) error {
 	defer pinner.Unpin()
 	found := new(struct{ kind, isManaged, ordinal int32 })
 	attributes := []int32{attributeMemoryType, attributeIsManaged, attributeOrdinal}
-	values := []uintptr{pin(&pinner, &found.kind), pin(&pinner, &found.isManaged), pin(&pinner, &found.ordinal)}
-	err := d.within(func() error {
-		return cu.PointerGetAttributes(uint32(len(attributes)), &attributes[0], &values[0], address).of("cuPointerGetAttributes")
+	values := []uintptr{accel.PinAt(&pinner, &found.kind), accel.PinAt(&pinner, &found.isManaged), accel.PinAt(&pinner, &found.ordinal)}
+	err := d.Within(func() error {
+		return cu.PointerGetAttributes(uint32(len(attributes)), &attributes[0], &values[0], address).of("PointerGetAttributes")
 	})
-	if err != nil || found.kind == 0 {
-		return fmt.Errorf("is not memory that a GPU can use")
-	}
-	if found.kind == onDevice && found.isManaged == 0 && found.ordinal != d.ordinal {
-		return fmt.Errorf("is on GPU %d, but the communicator is on GPU %d", found.ordinal, d.ordinal)
-	}
-	return nil
+	return d.Judge(accel.Pointee{
+		IsKnown: err == nil && found.kind != 0, IsOnGPU: found.kind == onDevice && found.isManaged == 0, Ordinal: found.ordinal,
+	})
 }

@@ -2,23 +2,22 @@
 package cuda
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"reflect"
 	"sync"
 
 	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
 
 	"tutti/core/fault"
 	"tutti/device"
+	"tutti/device/accel"
 )
 
 // The driver's handles.
 type (
 	context uintptr
-	event   uintptr
-	graph   uintptr
-	node    uintptr
 	memory  uint64
 	stream  = device.Stream
 )
@@ -29,28 +28,27 @@ type result int32
 const (
 	errorStubLibrary result = 34
 	errorNoDevice    result = 100
-	errorNotReady    result = 600
 )
 
-// cu holds the entry points, each under its name without "cu". Those that are plain addresses are
-// on the path of every call, and go through trampolines.
+var api = accel.API{
+	Symbol: func(field string) string { return "cu" + field },
+	Explain: func(r accel.Result) string {
+		var text *byte
+		cu.GetErrorString(result(r), &text)
+		return fmt.Sprintf("CUDA error %d: %s", r, unix.BytePtrToString(text))
+	},
+}
+
+// cu holds the entry points that are not among the accel.Entries, in the same way.
 var cu struct {
 	Init           func(flags uint32) result
 	GetErrorString func(result, **byte) result
 
-	DeviceGetCount         func(*int32) result
-	DeviceGetAttribute     func(value *int32, attribute, ordinal int32) result
-	DeviceGetUuid          func(*[16]byte, int32) result
-	DeviceGetPCIBusId      func(text *byte, size, ordinal int32) result
-	DeviceGetName          func(text *byte, size, ordinal int32) result
-	DeviceCanAccessPeer    func(can *int32, ordinal, peer int32) result
 	DevicePrimaryCtxRetain func(*context, int32) result
 	CtxGetDevice           func(*int32) result
 	CtxGetId               func(context, *uint64) result
 
-	ModuleLoadData    func(module *uintptr, image *byte) result
-	ModuleGetFunction func(function *uintptr, module uintptr, name string) result
-	FuncGetAttribute  func(value *int32, attribute int32, function uintptr) result
+	FuncGetAttribute func(value *int32, attribute int32, function uintptr) result
 
 	MemCreate                    func(*memory, uint64, *allocationProperties, uint64) result
 	MemRelease                   func(memory) result
@@ -61,32 +59,12 @@ var cu struct {
 	MemMap                       func(address uintptr, bytes, offset uint64, m memory, flags uint64) result
 	MemUnmap                     func(address uintptr, bytes uint64) result
 	MemSetAccess                 func(address uintptr, bytes uint64, access *accessDescription, count uint64) result
-	MemHostRegister              func(address uintptr, bytes uint64, flags uint32) result
-	MemHostUnregister            func(address uintptr) result
-	MemHostGetDevicePointer      func(onDevice *uintptr, onHost uintptr, flags uint32) result
-	MemsetD8Async                func(address uintptr, value byte, bytes uint64, s stream) result
-	MemcpyAsync                  func(to, from uintptr, bytes uint64, s stream) result
 	PointerGetAttributes         func(count uint32, attributes *int32, values *uintptr, address uintptr) result
 
-	StreamCreate                    func(*stream, uint32) result
-	StreamDestroy                   func(stream) result
-	StreamSynchronize               func(stream) result
-	StreamUpdateCaptureDependencies func(s stream, nodes *node, count uint64, flags uint32) result
-	ThreadExchangeStreamCaptureMode func(*int32) result
-	EventCreate                     func(*event, uint32) result
-	EventDestroy                    func(event) result
-	EventQuery                      func(event) result
+	StreamCreate func(*stream, uint32) result
 
-	GraphAddEventRecordNode func(added *node, g graph, after *node, count uint64, e event) result
-	GraphAddDependencies    func(g graph, from, to *node, count uint64) result
-	GraphRemoveDependencies func(g graph, from, to *node, count uint64) result
-	UserObjectCreate        func(object *uintptr, argument, destructor uintptr, references, flags uint32) result
-	GraphRetainUserObject   func(g graph, object uintptr, references, flags uint32) result
-
-	CtxGetCurrent, CtxSetCurrent                    uintptr
-	StreamGetCaptureInfo, StreamGetId               uintptr
-	StreamWaitEvent, StreamWaitValue32, EventRecord uintptr
-	LaunchKernelEx                                  uintptr
+	CtxGetCurrent, CtxSetCurrent, StreamGetId      uintptr
+	StreamWaitValue32, MemcpyAsync, LaunchKernelEx uintptr
 }
 
 // ErrAbsent means that the machine has no CUDA driver, or that the driver shows no GPU.
@@ -101,16 +79,16 @@ var Load = sync.OnceValues(func() (device.Driver, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrAbsent, err)
 	}
-	if err := bind(library, &cu, 12000); err != nil {
+	if err := cmp.Or(bind(library, &cu, 12000), bind(library, &api.Entries, 12000)); err != nil {
 		return nil, err
 	}
 	hasMulticast = bind(library, &multicast, 12010) == nil
 	_ = bind(library, &dmaBuf, 12000)
 	r := cu.Init(0)
 	if r == errorNoDevice || r == errorStubLibrary {
-		return nil, fmt.Errorf("%w: %w", ErrAbsent, r.of("cuInit"))
+		return nil, fmt.Errorf("%w: %w", ErrAbsent, r.of("Init"))
 	}
-	return Driver{}, r.of("cuInit")
+	return Driver{}, r.of("Init")
 })
 
 // bind fills a table with the entry points, as they were in a version of CUDA.
@@ -122,23 +100,13 @@ func bind(library uintptr, table any, version int32) error {
 	const legacyDefaultStream = 1
 	var lookUp func(name string, address *uintptr, version int32, flags uint64, status *int32) result
 	purego.RegisterFunc(&lookUp, address)
-	for field, value := range reflect.ValueOf(table).Elem().Fields() {
-		if lookUp("cu"+field.Name, &address, version, legacyDefaultStream, nil) != 0 || address == 0 {
-			return fault.Driver.Errorf("the CUDA driver lacks cu%s", field.Name)
+	return api.Bind(table, func(symbol string) (found uintptr) {
+		if lookUp(symbol, &found, version, legacyDefaultStream, nil) != 0 {
+			return 0
 		}
-		if value.Kind() == reflect.Func {
-			purego.RegisterFunc(value.Addr().Interface(), address)
-		} else {
-			value.SetUint(uint64(address))
-		}
-	}
-	return nil
+		return found
+	})
 }
 
-// of returns the result of a call as an error, or nil.
-func (r result) of(call string) error {
-	if r == 0 {
-		return nil
-	}
-	return fault.Driver.Errorf("%s failed with CUDA error %d: %s", call, r, r.text())
-}
+// of returns the result of the entry point in a field as an error, or nil.
+func (r result) of(field string) error { return api.Check(accel.Result(r), field) }

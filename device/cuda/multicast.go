@@ -26,10 +26,10 @@ type multicastProperties struct {
 
 // NewTeam implements device.Multicaster.
 func (d *Device) NewTeam(members, bytes int) (file *os.File, err error) {
-	err = d.within(func() error {
+	err = d.Within(func() error {
 		var m memory
 		properties := &multicastProperties{members: uint32(members), bytes: rounded(uint64(bytes)), handleKinds: handleFile}
-		if err := multicast.MulticastCreate(&m, properties).of("cuMulticastCreate"); err != nil {
+		if err := multicast.MulticastCreate(&m, properties).of("MulticastCreate"); err != nil {
 			return err
 		}
 		defer cu.MemRelease(m)
@@ -41,7 +41,7 @@ func (d *Device) NewTeam(members, bytes int) (file *os.File, err error) {
 
 func export(m memory) (*os.File, error) {
 	var fd int32
-	if err := cu.MemExportToShareableHandle(&fd, m, handleFile, 0).of("cuMemExportToShareableHandle"); err != nil {
+	if err := cu.MemExportToShareableHandle(&fd, m, handleFile, 0).of("MemExportToShareableHandle"); err != nil {
 		return nil, err
 	}
 	syscall.CloseOnExec(int(fd))
@@ -59,12 +59,12 @@ type team struct {
 // JoinTeam implements device.Multicaster.
 func (d *Device) JoinTeam(file *os.File, bytes int) (device.Team, error) {
 	t := &team{Device: d, bytes: rounded(uint64(bytes))}
-	err := d.within(func() error {
-		if err := cu.MemImportFromShareableHandle(&t.handle, file.Fd(), handleFile).of("cuMemImportFromShareableHandle"); err != nil {
+	err := d.Within(func() error {
+		if err := cu.MemImportFromShareableHandle(&t.handle, file.Fd(), handleFile).of("MemImportFromShareableHandle"); err != nil {
 			return err
 		}
 		t.undo = append(t.undo, func() { cu.MemRelease(t.handle) })
-		return multicast.MulticastAddDevice(t.handle, d.ordinal).of("cuMulticastAddDevice")
+		return multicast.MulticastAddDevice(t.handle, d.Ordinal).of("MulticastAddDevice")
 	})
 	if err != nil {
 		t.Close()
@@ -74,16 +74,16 @@ func (d *Device) JoinTeam(file *os.File, bytes int) (device.Team, error) {
 }
 
 func (t *team) Bind() (ownView, allView uintptr, err error) {
-	own, err := t.create(t.bytes, []int32{t.ordinal}, func(m memory, _ uintptr) error {
-		return multicast.MulticastBindMem(t.handle, 0, m, 0, t.bytes, 0).of("cuMulticastBindMem")
+	own, err := t.create(t.bytes, []int32{t.Ordinal}, func(m memory, _ uintptr) error {
+		return multicast.MulticastBindMem(t.handle, 0, m, 0, t.bytes, 0).of("MulticastBindMem")
 	})
 	if err != nil {
 		return 0, 0, err
 	}
-	t.undo = append(t.undo, own.Unmap, func() { multicast.MulticastUnbind(t.handle, t.ordinal, 0, t.bytes) })
+	t.undo = append(t.undo, own.Unmap, func() { multicast.MulticastUnbind(t.handle, t.Ordinal, 0, t.bytes) })
 	var all device.Mapping
-	err = t.within(func() (err error) {
-		if all, err = t.mapFor(t.handle, t.bytes, []int32{t.ordinal}); err == nil {
+	err = t.Within(func() (err error) {
+		if all, err = t.mapFor(t.handle, t.bytes, []int32{t.Ordinal}); err == nil {
 			t.undo = append(t.undo, all.Unmap)
 		}
 		return err
@@ -92,16 +92,10 @@ func (t *team) Bind() (ownView, allView uintptr, err error) {
 }
 
 func (t *team) Close() {
-	_ = t.within(func() error {
+	_ = t.Within(func() error {
 		for _, step := range slices.Backward(t.undo) {
 			step()
 		}
 		return nil
 	})
-}
-
-// NewStream implements device.Multicaster.
-func (d *Device) NewStream() (s stream, destroy func(), err error) {
-	err = d.within(func() error { return cu.StreamCreate(&s, streamNonBlocking).of("cuStreamCreate") })
-	return s, func() { _ = d.within(func() error { return cu.StreamDestroy(s).of("cuStreamDestroy") }) }, err
 }

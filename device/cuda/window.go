@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"os"
 	"sync"
-	"sync/atomic"
 
 	"github.com/ebitengine/purego"
 
 	"tutti/device"
-	"tutti/device/host"
 )
 
 // windows holds the entry points that only windows need. Capacity, which comes first, binds them.
@@ -19,7 +17,7 @@ var windows struct {
 	MemGetAddressRange        func(base *uintptr, bytes *uint64, address uintptr) result
 	MemRetainAllocationHandle func(m *memory, address uintptr) result
 
-	MemcpyAsync, StreamWriteValue32 uintptr
+	StreamWriteValue32 uintptr
 }
 
 var bindWindows = sync.OnceValue(func() error {
@@ -36,7 +34,7 @@ func (d *Device) AllocateExportable(bytes uint64) (device.Mapping, error) { retu
 // Capacity implements device.Exporter.
 func (d *Device) Capacity() (total uint64, err error) {
 	if err = bindWindows(); err == nil {
-		err = d.within(func() error { return windows.MemGetInfo(new(uint64), &total).of("cuMemGetInfo") })
+		err = d.Within(func() error { return windows.MemGetInfo(new(uint64), &total).of("MemGetInfo") })
 	}
 	return total, err
 }
@@ -51,11 +49,11 @@ type allocation struct {
 // Retain implements device.Exporter.
 func (d *Device) Retain(address uintptr) (device.Allocation, error) {
 	a := &allocation{Device: d}
-	err := d.within(func() error {
+	err := d.Within(func() error {
 		if windows.MemRetainAllocationHandle(&a.handle, address) != 0 {
 			return errors.New("it is not from ncclMemAlloc or cuMemCreate")
 		}
-		err := windows.MemGetAddressRange(&a.address, &a.bytes, address).of("cuMemGetAddressRange")
+		err := windows.MemGetAddressRange(&a.address, &a.bytes, address).of("MemGetAddressRange")
 		// Some drivers give no base for memory that lies on the host.
 		if err == nil && (address < a.address || uint64(address-a.address) >= a.bytes) {
 			err = errors.New("the driver does not say where its allocation starts")
@@ -73,7 +71,7 @@ func (a *allocation) Extent() (uintptr, uint64) { return a.address, a.bytes }
 // IsMapped can go by the handle, which is not reused while it is retained.
 func (a *allocation) IsMapped() bool {
 	var found memory
-	_ = a.within(func() error {
+	_ = a.Within(func() error {
 		if windows.MemRetainAllocationHandle(&found, a.address) == 0 {
 			cu.MemRelease(found)
 		}
@@ -83,7 +81,7 @@ func (a *allocation) IsMapped() bool {
 }
 
 func (a *allocation) Export() (file *os.File, err error) {
-	err = a.within(func() (err error) {
+	err = a.Within(func() (err error) {
 		if file, err = export(a.handle); err != nil {
 			return fmt.Errorf("it needs CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR: %w", err)
 		}
@@ -92,35 +90,30 @@ func (a *allocation) Export() (file *os.File, err error) {
 	return file, err
 }
 
-func (a *allocation) Release() { a.undoing(func() result { return cu.MemRelease(a.handle) })() }
-
-// undoing returns a function that makes a call whose failure leaves nothing to do.
-func (d *Device) undoing(call func() result) func() {
-	return func() { _ = d.within(func() error { call(); return nil }) }
-}
+func (a *allocation) Release() { a.Undoing(func() { cu.MemRelease(a.handle) })() }
 
 // Reserve implements device.Exporter.
 func (d *Device) Reserve(bytes uint64) (device.Mapping, error) {
 	var address uintptr
-	err := d.within(func() error {
-		return cu.MemAddressReserve(&address, bytes, granularity, 0, 0).of("cuMemAddressReserve")
+	err := d.Within(func() error {
+		return cu.MemAddressReserve(&address, bytes, granularity, 0, 0).of("MemAddressReserve")
 	})
-	return device.Mapping{Address: address, Unmap: d.undoing(func() result { return cu.MemAddressFree(address, bytes) })}, err
+	return device.Mapping{Address: address, Unmap: d.Undoing(func() { cu.MemAddressFree(address, bytes) })}, err
 }
 
 // MapAt implements device.Exporter.
 func (d *Device) MapAt(address uintptr, file *os.File, bytes uint64) (func(), error) {
-	unmap := d.undoing(func() result { return cu.MemUnmap(address, bytes) })
-	return unmap, d.within(func() error {
+	unmap := d.Undoing(func() { cu.MemUnmap(address, bytes) })
+	return unmap, d.Within(func() error {
 		var m memory
-		if err := cu.MemImportFromShareableHandle(&m, file.Fd(), handleFile).of("cuMemImportFromShareableHandle"); err != nil {
+		if err := cu.MemImportFromShareableHandle(&m, file.Fd(), handleFile).of("MemImportFromShareableHandle"); err != nil {
 			return err
 		}
 		defer cu.MemRelease(m)
-		if err := cu.MemMap(address, bytes, 0, m, 0).of("cuMemMap"); err != nil {
+		if err := cu.MemMap(address, bytes, 0, m, 0).of("MemMap"); err != nil {
 			return err
 		}
-		err := cu.MemSetAccess(address, bytes, &accessDescription{location{locationDevice, d.ordinal}, accessReadWrite}, 1).of("cuMemSetAccess")
+		err := cu.MemSetAccess(address, bytes, &accessDescription{location{locationDevice, d.Ordinal}, accessReadWrite}, 1).of("MemSetAccess")
 		if err != nil {
 			unmap()
 		}
@@ -130,8 +123,8 @@ func (d *Device) MapAt(address uintptr, file *os.File, bytes uint64) (func(), er
 
 // MapAll implements device.OpenTeam.
 func (t *team) MapAll() (address uintptr, err error) {
-	err = t.within(func() error {
-		all, err := t.mapFor(t.handle, t.bytes, []int32{t.ordinal})
+	err = t.Within(func() error {
+		all, err := t.mapFor(t.handle, t.bytes, []int32{t.Ordinal})
 		if err == nil {
 			address, t.undo = all.Address, append(t.undo, all.Unmap)
 		}
@@ -143,59 +136,53 @@ func (t *team) MapAll() (address uintptr, err error) {
 // BindAt implements device.OpenTeam.
 func (t *team) BindAt(offset uint64, bound device.Allocation) (func(), error) {
 	a := bound.(*allocation)
-	unbind := t.undoing(func() result { return multicast.MulticastUnbind(t.handle, t.ordinal, offset, a.bytes) })
-	return unbind, t.within(func() error {
-		return multicast.MulticastBindMem(t.handle, offset, a.handle, 0, a.bytes, 0).of("cuMulticastBindMem")
+	unbind := t.Undoing(func() { multicast.MulticastUnbind(t.handle, t.Ordinal, offset, a.bytes) })
+	return unbind, t.Within(func() error {
+		return multicast.MulticastBindMem(t.handle, offset, a.handle, 0, a.bytes, 0).of("MulticastBindMem")
 	})
 }
 
 // Inspect implements device.Exporter.
 func (d *Device) Inspect(s stream) (id uint64, isCaptured bool, err error) {
-	previous, err := d.enter()
+	previous, err := d.Visit()
 	if err != nil {
 		return 0, false, err
 	}
-	defer d.leave(previous)
-	info, err := captureOf(s, false)
-	if err != nil || info.id != 0 {
+	defer d.Leave(previous)
+	info, err := api.CaptureOf(s, false)
+	if err != nil || info.ID != 0 {
 		return 0, true, err
 	}
-	id, err = streamID(s)
+	id, err = d.StreamID(s)
 	return id, false, err
 }
 
 // CountGraph implements device.Exporter.
 func (d *Device) CountGraph(s stream, counter uintptr) error {
-	return d.within(func() error {
-		const noDestructorSync, move = 1, 1
-		var object uintptr
-		info, err := captureOf(s, false)
-		if err == nil {
-			err = cu.UserObjectCreate(&object, counter, countDown(), 1, noDestructorSync).of("cuUserObjectCreate")
-		}
+	return d.Within(func() error {
+		info, err := api.CaptureOf(s, false)
 		if err != nil {
 			return err
 		}
-		host.At[atomic.Int64](counter).Add(1)
-		return cu.GraphRetainUserObject(info.graph, object, 1, move).of("cuGraphRetainUserObject")
+		return d.CountIn(info.Graph, counter)
 	})
 }
 
 // Queue implements device.Exporter. The driver puts a system-wide fence before each store.
 func (d *Device) Queue(s stream, steps []device.Step, _ func() error) error {
-	previous, err := d.enter()
+	previous, err := d.Visit()
 	if err != nil {
 		return err
 	}
-	defer d.leave(previous)
+	defer d.Leave(previous)
 	for _, step := range steps {
 		switch step.Action {
 		case device.Copy:
-			err = call(windows.MemcpyAsync, step.Address, step.Source, uintptr(step.Value), uintptr(s)).of("cuMemcpyAsync")
+			err = d.QueueCopy(step.Address, step.Source, step.Value, s)
 		case device.Store:
-			err = call(windows.StreamWriteValue32, uintptr(s), step.Address, uintptr(step.Value), 0).of("cuStreamWriteValue32")
+			err = call(windows.StreamWriteValue32, uintptr(s), step.Address, uintptr(step.Value), 0).of("StreamWriteValue32")
 		case device.Await:
-			err = waitCounter(s, step.Address, uint32(step.Value))
+			err = d.WaitCounter(s, step.Address, uint32(step.Value))
 		}
 		if err != nil {
 			return err

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// driverTwins gives the names that device/cuda has for those of cuda.h.
+// driverTwins gives the names that device/cuda, or else device/accel, has for those of cuda.h.
 var driverTwins = map[string]string{
 	"CUmemAllocationProp":   "allocationProperties",
 	"CUmemAccessDesc":       "accessDescription",
@@ -47,7 +47,7 @@ var driverTwins = map[string]string{
 	"CU_EVENT_DISABLE_TIMING":              "disableTiming",
 	"CU_EVENT_WAIT_EXTERNAL":               "external",
 	"CU_USER_OBJECT_NO_DESTRUCTOR_SYNC":    "noDestructorSync",
-	"CU_GRAPH_USER_OBJECT_MOVE":            "move",
+	"CU_GRAPH_USER_OBJECT_MOVE":            "moveToGraph",
 }
 
 var driverMembers = map[string]string{
@@ -74,6 +74,13 @@ var trampolineTwins = map[string]string{
 	"CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION": "programmatic_stream_serialization",
 }
 
+func inVendorOrAccel(vendor, name string) string {
+	if _, err := evaluate(vendor + " " + name); err != nil {
+		return "device/accel " + name
+	}
+	return vendor + " " + name
+}
+
 func findDriverHeader(t *testing.T) string {
 	for _, prefix := range []string{root + "/.toolchain/targets/*", os.Getenv("CUDA_HOME"), "/usr/local/cuda"} {
 		if found := must(filepath.Glob(prefix + "/include/cuda.h")); len(found) > 0 {
@@ -87,7 +94,7 @@ func findDriverHeader(t *testing.T) string {
 func TestDriverDeclarationsMatchCUDA(t *testing.T) {
 	header, w := findDriverHeader(t), twins{T: t, members: driverMembers}
 	for name, twin := range driverTwins {
-		w.pair(name, "device/cuda "+twin)
+		w.pair(name, inVendorOrAccel("device/cuda", twin))
 	}
 	for name, twin := range trampolineTwins {
 		w.assert(name, twin)

@@ -16,7 +16,8 @@ var layers = [][]string{
 	{"core/bootstrap", "core/plugin/profiler", "core/plugin/scheduler", "core/plugin/tuner", "device/program", "graph/choice", "transport"},
 	{"core/health", "device", "graph/msccl"},
 	{"device/gpu", "device/host", "transport/memlink", "transport/netplugin", "transport/tcp", "transport/verbs"},
-	{"core/window", "device/cuda", "enqueue", "transport/proxy"},
+	{"core/window", "device/accel", "enqueue", "transport/proxy"},
+	{"device/cuda"},
 	{"core/comm"},
 	{"capi"},
 	// Its clients.
@@ -93,7 +94,7 @@ func TestClientTakesOnlyNamesFromTheLibrary(t *testing.T) {
 
 func TestCgoStaysAtTheEdges(t *testing.T) {
 	for name, p := range ownPackages() {
-		if len(p.CgoFiles) > 0 && !isWithin(name, "capi", "device/cuda", "device/detect", "core/plugin", "transport/verbs", "client") {
+		if len(p.CgoFiles) > 0 && !isWithin(name, "capi", "device/accel", "device/cuda", "device/hip", "device/detect", "core/plugin", "transport/verbs", "client") {
 			t.Errorf("%s uses cgo in %v", name, p.CgoFiles)
 		}
 	}

@@ -1,4 +1,4 @@
-package cuda
+package accel
 
 import (
 	"cmp"
@@ -14,15 +14,15 @@ import (
 // count of finished blocks, which does not need the earlier stream to exist still.
 //
 // Replays happen without the library. So while a graph exists, every call and every replay waits for
-// one event and then records it; CUDA resolves those in the order in which they are issued.
+// one event and then records it; the driver resolves those in the order in which they are issued.
 type order struct {
 	ordersReplays bool
-	latest        event
+	latest        Event
 	// launchedBlocks is what the count of finished blocks will reach, and lastStream their stream's id.
 	hasLaunched    bool
 	launchedBlocks uint32
 	lastStream     uint64
-	// captures holds the latest ones. CUDA does not say when a capture has ended.
+	// captures holds the latest ones. No driver says when a capture has ended.
 	captures []capture
 }
 
@@ -30,20 +30,20 @@ type order struct {
 type capture struct {
 	id uint64
 	// The last kernel, its stream, and the node that records the event after it.
-	kernel, recorder node
+	kernel, recorder Node
 	stream           stream
 }
 
 const rememberedCaptures = 64
 
 func (e *executor) launchInOrder(batch *device.Batch) error {
-	id, err := streamID(e.stream)
+	id, err := e.vendor.StreamID(e.stream)
 	if err != nil {
 		return err
 	}
 	isAmongReplays := e.ordersReplays && e.IsCaptured()
 	if isAmongReplays {
-		err = waitEvent(e.stream, e.latest, 0)
+		err = e.api.WaitEvent(e.stream, e.latest, 0)
 	} else if id != e.lastStream && e.hasLaunched {
 		err = e.awaitLaunched(e.stream)
 	}
@@ -54,28 +54,28 @@ func (e *executor) launchInOrder(batch *device.Batch) error {
 	if err := e.encoder.Encode(batch, true, e); err != nil || !isAmongReplays {
 		return err
 	}
-	return recordEvent(e.latest, e.stream)
+	return e.api.recordEvent(e.latest, e.stream)
 }
 
 func (e *executor) awaitLaunched(s stream) error {
-	return waitCounter(s, e.state.Address+gpu.FinishedBlocksAt, e.launchedBlocks)
+	return e.vendor.WaitCounter(s, e.state.Address+gpu.FinishedBlocksAt, e.launchedBlocks)
 }
 
-func (e *executor) launchInGraph(batch *device.Batch, info captureInfo) error {
-	return e.within(func() error {
+func (e *executor) launchInGraph(batch *device.Batch, info Capture) error {
+	return e.Within(func() error {
 		c, err := e.joinCapture(info)
 		if err != nil {
 			return err
 		}
 		if c.kernel != 0 && c.stream != e.stream {
-			if err := cu.StreamUpdateCaptureDependencies(e.stream, &c.kernel, 1, 0).of("cuStreamUpdateCaptureDependencies"); err != nil {
+			if err := e.api.Check(e.api.StreamUpdateCaptureDependencies(e.stream, &c.kernel, 1, 0), "StreamUpdateCaptureDependencies"); err != nil {
 				return err
 			}
 		}
 		if err := e.encoder.Encode(batch, false, e); err != nil {
 			return err
 		}
-		if info, err = captureOf(e.stream, true); err != nil {
+		if info, err = e.api.CaptureOf(e.stream, true); err != nil {
 			return err
 		}
 		previous := c.kernel
@@ -84,17 +84,17 @@ func (e *executor) launchInGraph(batch *device.Batch, info captureInfo) error {
 		case !e.ordersReplays:
 			return nil
 		case previous == 0:
-			return cu.GraphAddEventRecordNode(&c.recorder, info.graph, &c.kernel, 1, e.latest).of("cuGraphAddEventRecordNode")
+			return e.api.Check(e.api.GraphAddEventRecordNode(&c.recorder, info.Graph, &c.kernel, 1, e.latest), "GraphAddEventRecordNode")
 		}
 		// One recorder moves along behind the last kernel, so that a graph of calls stays a chain.
-		return cmp.Or(cu.GraphAddDependencies(info.graph, &c.kernel, &c.recorder, 1).of("cuGraphAddDependencies"),
-			cu.GraphRemoveDependencies(info.graph, &previous, &c.recorder, 1).of("cuGraphRemoveDependencies"))
+		return cmp.Or(e.api.Check(e.api.GraphAddDependencies(info.Graph, &c.kernel, &c.recorder, 1), "GraphAddDependencies"),
+			e.api.Check(e.api.GraphRemoveDependencies(info.Graph, &previous, &c.recorder, 1), "GraphRemoveDependencies"))
 	})
 }
 
 // joinCapture prepares a graph for the communicator's first call in it.
-func (e *executor) joinCapture(info captureInfo) (*capture, error) {
-	if i := slices.IndexFunc(e.captures, func(c capture) bool { return c.id == info.id }); i >= 0 {
+func (e *executor) joinCapture(info Capture) (*capture, error) {
+	if i := slices.IndexFunc(e.captures, func(c capture) bool { return c.id == info.ID }); i >= 0 {
 		return &e.captures[i], nil
 	}
 	if e.ordersReplays && !e.IsCaptured() && e.hasLaunched {
@@ -102,16 +102,15 @@ func (e *executor) joinCapture(info captureInfo) (*capture, error) {
 			return nil, err
 		}
 	}
-	if err := e.countGraph(info.graph); err != nil {
+	if err := e.CountIn(info.Graph, e.record.onHost+graphsAt); err != nil {
 		return nil, err
 	}
 	if e.ordersReplays {
-		const external = 1
-		if err := waitEvent(e.stream, e.latest, external); err != nil {
+		if err := e.vendor.WaitInGraph(e.stream, info.Graph, e.latest); err != nil {
 			return nil, err
 		}
 	}
-	e.captures = append(e.captures[max(0, len(e.captures)-rememberedCaptures):], capture{id: info.id})
+	e.captures = append(e.captures[max(0, len(e.captures)-rememberedCaptures):], capture{id: info.ID})
 	return &e.captures[len(e.captures)-1], nil
 }
 
@@ -122,16 +121,5 @@ func (e *executor) recordLaunched() error {
 		return err
 	}
 	defer destroy()
-	return cmp.Or(e.awaitLaunched(s), recordEvent(e.latest, s))
-}
-
-// countGraph counts a graph until it, its instances and their launches are all gone.
-func (e *executor) countGraph(g graph) error {
-	const noDestructorSync, move = 1, 1
-	var object uintptr
-	if err := cu.UserObjectCreate(&object, e.record.onHost+graphsAt, countDown(), 1, noDestructorSync).of("cuUserObjectCreate"); err != nil {
-		return err
-	}
-	e.record.get().graphs.Add(1)
-	return cu.GraphRetainUserObject(g, object, 1, move).of("cuGraphRetainUserObject")
+	return cmp.Or(e.awaitLaunched(s), e.api.recordEvent(e.latest, s))
 }

@@ -1,4 +1,4 @@
-package cuda
+package accel
 
 import (
 	"cmp"
@@ -14,7 +14,7 @@ import (
 // executor launches one communicator's kernels.
 type executor struct {
 	*Device
-	kernelSet
+	Kernels
 	state   *gpu.Store
 	proxy   device.Proxy
 	record  pinnedRecord
@@ -23,8 +23,9 @@ type executor struct {
 
 	// handover passes a batch between its streams, and aside is the stream for a batch that must
 	// keep out of them. Few programs need aside, and each stream takes one of the GPU's few queues.
-	handover event
-	aside    stream
+	handover     Event
+	aside        stream
+	destroyAside func()
 
 	// The current batch's stream, and whether that is being captured.
 	stream     stream
@@ -35,21 +36,20 @@ type executor struct {
 func (d *Device) NewExecutor(w device.Wiring) (device.Executor, error) {
 	e := &executor{Device: d, proxy: w.Proxy, order: order{ordersReplays: w.OrderReplays}}
 	var err error
-	if e.kernelSet, err = d.kernels(); err != nil {
+	if e.Kernels, err = d.kernels(); err != nil {
 		return nil, err
 	}
 	if e.record, err = d.takeRecord(); err != nil {
 		return nil, err
 	}
-	if e.state, err = gpu.NewStore(d, e.record.onDevice, w); err != nil {
+	if e.state, err = gpu.NewStore(storeMemory{d}, e.record.onDevice, w); err != nil {
 		d.returnRecord(e.record)
 		return nil, err
 	}
 	e.encoder = gpu.NewEncoder(e.state, w)
-	err = d.within(func() error {
-		const disableTiming = 2
-		return cmp.Or(cu.EventCreate(&e.handover, disableTiming).of("cuEventCreate"),
-			cu.EventCreate(&e.latest, disableTiming).of("cuEventCreate"))
+	err = d.Within(func() error {
+		return cmp.Or(e.api.Check(e.api.EventCreate(&e.handover, disableTiming), "EventCreate"),
+			e.api.Check(e.api.EventCreate(&e.latest, disableTiming), "EventCreate"))
 	})
 	if err != nil {
 		e.Close()
@@ -69,29 +69,29 @@ func (e *executor) Start(batch *device.Batch, isAside bool) error {
 	if e.proxy != nil {
 		e.proxy.Wake()
 	}
-	previous, err := e.enter()
+	previous, err := e.Visit()
 	if err != nil {
 		return err
 	}
-	defer e.leave(previous)
-	capture, err := commonCapture(batch.Streams)
+	defer e.Leave(previous)
+	capture, err := e.commonCapture(batch.Streams)
 	if err != nil {
 		return err
 	}
 	if err := e.gatherStreams(batch.Streams, isAside); err != nil {
 		return err
 	}
-	if e.isCaptured = capture.id != 0; e.isCaptured {
+	if e.isCaptured = capture.ID != 0; e.isCaptured {
 		return e.launchInGraph(batch, capture)
 	}
 	return e.launchInOrder(batch)
 }
 
-func commonCapture(streams []stream) (captureInfo, error) {
-	first, err := captureOf(streams[0], false)
+func (e *executor) commonCapture(streams []stream) (Capture, error) {
+	first, err := e.api.CaptureOf(streams[0], false)
 	for _, s := range streams[1:] {
-		other, otherErr := captureOf(s, false)
-		if err = cmp.Or(err, otherErr); err == nil && other.id != first.id {
+		other, otherErr := e.api.CaptureOf(s, false)
+		if err = cmp.Or(err, otherErr); err == nil && other.ID != first.ID {
 			err = fault.InvalidUsage.Errorf("a group's streams for one communicator must all be in one graph capture, or all in none")
 		}
 	}
@@ -106,7 +106,7 @@ func (e *executor) gatherStreams(streams []stream, isAside bool) error {
 	if isAside {
 		if e.aside == 0 {
 			var err error
-			if e.aside, _, err = e.NewStream(); err != nil {
+			if e.aside, e.destroyAside, err = e.NewStream(); err != nil {
 				return err
 			}
 		}
@@ -125,18 +125,18 @@ func (e *executor) handOver(from, to stream) error {
 	if from == to {
 		return nil
 	}
-	return cmp.Or(recordEvent(e.handover, from), waitEvent(to, e.handover, 0))
+	return cmp.Or(e.api.recordEvent(e.handover, from), e.api.WaitEvent(to, e.handover, 0))
 }
 
 func (e *executor) Join(batch *device.Batch) error {
 	if len(batch.Streams) == 1 && batch.Streams[0] == e.stream {
 		return nil
 	}
-	previous, err := e.enter()
+	previous, err := e.Visit()
 	if err != nil {
 		return err
 	}
-	defer e.leave(previous)
+	defer e.Leave(previous)
 	for _, s := range batch.Streams {
 		err = cmp.Or(err, e.handOver(e.stream, s))
 	}
@@ -146,7 +146,7 @@ func (e *executor) Join(batch *device.Batch) error {
 // Launch implements gpu.Launcher.
 func (e *executor) Launch(kernel gpu.Kernel, blocks, threads int, parameter []byte) error {
 	runsCalls := kernel.RunsCalls()
-	err := launch(e.functions[kernel], e.stream, blocks, threads, e.canOverlap && runsCalls, parameter)
+	err := e.vendor.Launch(e.Functions[kernel], e.stream, blocks, threads, e.CanOverlap && runsCalls, parameter)
 	if err == nil && runsCalls && !e.isCaptured {
 		e.launchedBlocks += uint32(blocks)
 	}
@@ -154,31 +154,33 @@ func (e *executor) Launch(kernel gpu.Kernel, blocks, threads int, parameter []by
 }
 
 // AwaitGate implements gpu.Launcher.
-func (e *executor) AwaitGate(address uintptr) error { return waitCounter(e.stream, address, 1) }
+func (e *executor) AwaitGate(address uintptr) error {
+	return e.vendor.WaitCounter(e.stream, address, 1)
+}
 
 // IsIdle is also true once the context has failed or is gone, for then nothing runs in it.
 func (e *executor) IsIdle() bool {
 	var finished [4]byte
 	isReplaying := false
-	err := e.within(func() error {
-		isReplaying = e.IsCaptured() && cu.EventQuery(e.latest) == errorNotReady
+	err := e.Within(func() error {
+		isReplaying = e.IsCaptured() && e.api.EventQuery(e.latest) == errorNotReady
 		return e.Read(finished[:], e.state.Address+gpu.FinishedBlocksAt)
 	})
 	return err != nil || !isReplaying && binary.LittleEndian.Uint32(finished[:]) == e.launchedBlocks
 }
 
 func (e *executor) Close() {
-	_ = e.within(func() error {
-		for _, ev := range []event{e.handover, e.latest} {
+	_ = e.Within(func() error {
+		for _, ev := range []Event{e.handover, e.latest} {
 			if ev != 0 {
-				cu.EventDestroy(ev)
+				e.api.EventDestroy(ev)
 			}
-		}
-		if e.aside != 0 {
-			cu.StreamDestroy(e.aside)
 		}
 		return nil
 	})
+	if e.aside != 0 {
+		e.destroyAside()
+	}
 	e.state.Close()
 	e.returnRecord(e.record)
 }
