@@ -9,7 +9,8 @@ namespace tutti {
 
 constexpr int MaxPorts = 4 * MaxRanks;
 constexpr int MaxTasks = 2 * MaxRanks;
-constexpr u32 BounceBytes = 2048;
+// The largest unit that is not a plain copy: four rows.
+constexpr u32 BounceBytes = 4 * 16 * port::WarpSize;
 
 // The slot of one message. With LL, its lines must carry these two flags.
 struct alignas(16) Port {

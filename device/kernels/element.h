@@ -78,7 +78,7 @@ template <bool IsE4m3>
 struct Quarter : Floating<float, 1> {
   static TUTTI_INLINE float widen(const u32* words, int i) {
     u8 bits = words[i / 4] >> (i % 4 * 8);
-    return IsE4m3 ? port::e4m3ToFloat(bits) : port::halfToFloat(bits << 8);
+    return IsE4m3 ? port::e4m3ToFloat(bits) : port::e5m2ToFloat(bits);
   }
   static TUTTI_INLINE u32 two(const float* at) {
     return IsE4m3 ? port::toE4m3s(at[0], at[1]) : port::toE5m2s(at[0], at[1]);

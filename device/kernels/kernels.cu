@@ -156,3 +156,15 @@ TUTTI_KERNEL(tuttiArrive, 1, 1, tutti::Arrival, arrival) { tutti::arrive(arrival
 TUTTI_KERNEL(tuttiUpload, tutti::MaxThreads, 1, tutti::Upload, upload) {
   tutti::copyParameters(upload.to, upload.data, upload.bytes);
 }
+
+#ifdef TUTTI_WAITS_IN_KERNEL
+// Holds a stream until a counter of this GPU's, which may wrap, has reached a value. CUDA's streams do that themselves.
+struct Awaited {
+  const tutti::u64* counter;  // in the low half
+  tutti::u32 value;
+};
+
+TUTTI_KERNEL(tuttiAwait, 1, 1, Awaited, awaited) {
+  while (static_cast<int32_t>(tutti::port::loadAcquire(awaited.counter) - awaited.value) < 0) tutti::port::pause();
+}
+#endif

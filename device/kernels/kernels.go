@@ -13,3 +13,9 @@ func CUDA() []byte {
 	image, _ := compiled.ReadFile("compiled/cuda.fatbin")
 	return image
 }
+
+// AMD returns the code object for a processor such as gfx942, or nil in a build without it.
+func AMD(target string) []byte {
+	image, _ := compiled.ReadFile("compiled/" + target + ".hsaco")
+	return image
+}

@@ -1,4 +1,5 @@
 # Compiles the kernels with the nvcc that is found, or else with one that is installed into the checkout.
+# For AMD's GPUs it takes ROCm's clang, if that is there.
 
 FATBIN := device/kernels/compiled/cuda.fatbin
 KERNEL_SOURCES := $(wildcard device/kernels/*.cu device/kernels/*.h)
@@ -26,7 +27,7 @@ endif
 .PHONY: no-kernels
 no-kernels:
 	@rm -f $(FATBIN)
-	@echo 'Building for host memory only. For GPUs, install nvcc (CUDA 12 or later), micromamba or conda, and run make again.'
+	@echo 'Building without kernels for NVIDIA GPUs. For those, install nvcc (CUDA 12 or later), micromamba or conda, and run make again.'
 
 $(OWN_NVCC):
 	$(CONDA) create --yes --quiet --prefix $(abspath .toolchain) --override-channels --channel conda-forge $(NVCC_PACKAGES)
@@ -41,3 +42,28 @@ $(FATBIN): $(KERNEL_SOURCES) build/kernels/archs | $(filter $(OWN_NVCC),$(NVCC))
 build/kernels/sm_%.ptx: $(KERNEL_SOURCES) | $(filter $(OWN_NVCC),$(NVCC))
 	@mkdir -p $(@D)
 	$(NVCC) $(NVCC_FLAGS) -arch=sm_$* -ptx device/kernels/kernels.cu -o $@
+
+ROCM_PATH ?= /opt/rocm
+AMD_CXX ?= $(firstword $(wildcard $(ROCM_PATH)/llvm/bin/clang++) $(shell command -v amdclang++))
+# Code objects of version 5 load on every ROCm from 6.0 on.
+AMD_FLAGS := -x hip -std=c++17 -O2 -ffp-contract=off -fno-strict-aliasing -Wall -Wno-bitwise-instead-of-logical \
+	--cuda-device-only -nogpuinc -nogpulib --no-gpu-bundle-output -mcode-object-version=5 -DTUTTI_PORT='"amd.h"'
+# Those of AMD_ARCHS that this clang knows.
+AMD_KNOWN_ARCHS := $(if $(and $(filter yes,$(KERNELS)),$(AMD_CXX)), \
+	$(filter $(AMD_ARCHS),$(shell $(AMD_CXX) --target=amdgcn-amd-amdhsa -nogpulib --print-supported-cpus 2>&1)))
+AMD_IMAGES := $(AMD_KNOWN_ARCHS:%=device/kernels/compiled/%.hsaco)
+AMD_LISTINGS := $(AMD_KNOWN_ARCHS:%=build/kernels/%.s)
+
+.PHONY: amd-kernels
+amd-kernels: $(AMD_IMAGES) $(AMD_LISTINGS)
+	@rm -f $(filter-out $^,$(wildcard device/kernels/compiled/*.hsaco build/kernels/gfx*.s))
+	@$(if $(and $(filter yes,$(KERNELS)),$(AMD_CXX),$(filter-out $(AMD_KNOWN_ARCHS),$(AMD_ARCHS))), \
+		echo 'Building without kernels for $(filter-out $(AMD_KNOWN_ARCHS),$(AMD_ARCHS)): $(AMD_CXX) cannot compile them.')
+
+# The listing, which a test reads, is the very code that is assembled.
+build/kernels/gfx%.s: $(KERNEL_SOURCES)
+	@mkdir -p $(@D)
+	$(AMD_CXX) $(AMD_FLAGS) --offload-arch=gfx$* -S device/kernels/kernels.cu -o $@
+
+device/kernels/compiled/%.hsaco: build/kernels/%.s
+	$(AMD_CXX) --target=amdgcn-amd-amdhsa -mcpu=$* $< -o $@

@@ -205,14 +205,17 @@ TUTTI_INLINE void sumShare(const Share<Wire>& share, Arithmetic arithmetic) {
   }
 }
 
+template <class Element, class Wire>
+TUTTI_APART void foldShare(Share<Wire> share, Arithmetic arithmetic) {
+  using Folder = Accumulators<Element, Wire::Words, false>;
+  TUTTI_ROLLED
+  for (; share.left > 0; share.nextRow()) reduceRows<Folder, 3, 1>(share, arithmetic);
+}
+
 template <class Wire>
 TUTTI_INLINE void reduceShare(Share<Wire> share) {
   Arithmetic arithmetic = block().arithmetic;
-  auto anyReduction = [&](auto element) {
-    using Folder = Accumulators<decltype(element), Wire::Words, false>;
-    TUTTI_ROLLED
-    for (; share.left > 0; share.nextRow()) reduceRows<Folder, 3, 1>(share, arithmetic);
-  };
+  auto anyReduction = [&](auto element) { foldShare<decltype(element)>(share, arithmetic); };
   withCommonSum(
       arithmetic.type, arithmetic.fold, [&](auto element) { sumShare<decltype(element)>(share, arithmetic); },
       [&] { withElement(arithmetic.type, anyReduction); });
@@ -288,7 +291,7 @@ TUTTI_INLINE void moveUnitOn(const Task& task, u32 index, u32 warp) {
 template <bool IsCollective>
 TUTTI_INLINE void moveUnit(const Task& task, u32 index, u32 warp) {
   if (task.protocol == Simple) return moveUnitOn<IsCollective, SimpleWire>(task, index, warp);
-  if constexpr (IsCollective) {
+  if constexpr (IsCollective && port::HasLL128) {
     if (task.protocol == LL128) return moveUnitOn<true, LL128Wire>(task, index, warp);
   }
   moveUnitOn<IsCollective, LLWire>(task, index, warp);

@@ -1,5 +1,5 @@
-// Everything that the kernels ask of a platform. This file gives it for CUDA; a build for another
-// platform names its own version in TUTTI_PORT.
+// Everything that the kernels ask of a platform. This file states the contracts and gives it for CUDA; a build
+// for another platform names its own version in TUTTI_PORT.
 #pragma once
 
 #include <stdint.h>
@@ -34,6 +34,8 @@ struct alignas(16) Pair {
 
 #define TUTTI_INLINE __device__ __forceinline__
 #define TUTTI_OUTLINE __device__ __noinline__
+// Inline, except where the compiler is slow on large functions.
+#define TUTTI_APART TUTTI_INLINE
 #define TUTTI_UNROLL _Pragma("unroll")
 #define TUTTI_ROLLED _Pragma("unroll 1")
 
@@ -44,7 +46,10 @@ struct alignas(16) Pair {
 
 namespace tutti::port {
 
+// The threads of a warp may run in lockstep, so none may wait for what another of them does later.
 constexpr int WarpSize = 32;
+// Whether some link keeps a line of 128 bytes whole.
+constexpr bool HasLL128 = true;
 
 TUTTI_INLINE u32 thread() { return threadIdx.x; }
 TUTTI_INLINE u32 threads() { return blockDim.x; }
@@ -214,6 +219,7 @@ TUTTI_INLINE u64 fromDouble(double value) { return value != value ? ~u64{0} >> 1
 
 TUTTI_INLINE float halfToFloat(u16 bits) { return __half2float(__ushort_as_half(bits)); }
 TUTTI_INLINE float e4m3ToFloat(u8 bits) { return __half2float(__nv_cvt_fp8_to_halfraw(bits, __NV_E4M3)); }
+TUTTI_INLINE float e5m2ToFloat(u8 bits) { return halfToFloat(bits << 8); }
 
 TUTTI_INLINE u32 toHalves(float a, float b) {
   __half2_raw pair = __floats2half2_rn(a, b);

@@ -2,12 +2,29 @@
 #pragma once
 
 #include "port/engine.h"
-#include "port/floats.h"
 
 #define TUTTI_INLINE inline
 #define TUTTI_OUTLINE inline __attribute__((noinline))
+#define TUTTI_APART TUTTI_INLINE
 #define TUTTI_UNROLL
 #define TUTTI_ROLLED
+
+namespace tutti::port {
+#ifdef SIM_AMD
+#define TUTTI_WAITS_IN_KERNEL
+constexpr int WarpSize = 64;
+constexpr bool HasLL128 = false;
+using sim::kernel::isFnuz;
+#else
+constexpr int WarpSize = 32;
+constexpr bool HasLL128 = true;
+constexpr bool isFnuz() { return false; }
+#endif
+}  // namespace tutti::port
+
+const sim::u32 sim::WarpShift = __builtin_ctz(tutti::port::WarpSize);
+
+#include "floats.h"
 
 #define TUTTI_KERNEL(kernel, threads, blocksPerMultiprocessor, Type, name)     \
   static void kernel(const Type& name);                                        \
@@ -21,8 +38,6 @@
   static void kernel(const Type& name)
 
 namespace tutti::port {
-
-constexpr int WarpSize = sim::WarpSize;
 
 inline u32 warp() { return sim::kernel::thread() / WarpSize; }
 

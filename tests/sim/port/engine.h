@@ -5,7 +5,8 @@
 
 namespace sim {
 
-constexpr u32 WarpSize = 32;
+// The kernels that are linked in define it. A warp has 1 << WarpShift threads.
+extern const u32 WarpShift;
 constexpr u32 MostMulticastMembers = 32;
 
 struct Kernel {
@@ -36,6 +37,9 @@ __attribute__((const)) void* shared(const void* key, u64 bytes);
 // Each returns whether any thread voted. Threads that have ended count as having arrived.
 bool barrier(bool vote);
 bool warpBarrier(bool vote);
+
+// Whether 8-bit floats have the encoding of MI200 and MI300.
+__attribute__((const)) bool isFnuz();
 
 void pause();
 u64 now();
