@@ -68,7 +68,9 @@ func (d *Detector) Describe(ranks []topo.Device, options Options) (*topo.Machine
 		if p.GPU == nil {
 			p.GPU = topo.NewGPU()
 		}
-		if several || options.Thorough {
+		if found := d.sysfs.amdGPUs()[p.BusID]; found != nil {
+			fillAMD(p.GPU, found)
+		} else if several || options.Thorough {
 			d.fillGPU(p)
 		}
 	}
@@ -115,6 +117,13 @@ func (d *Detector) place(m *topo.Machine, id topo.BusID) *topo.PCI {
 	}
 	*siblings = slices.Insert(*siblings, at, p)
 	return p
+}
+
+func fillAMD(g, found *topo.GPU) {
+	g.GCN, g.SM = cmp.Or(g.GCN, found.GCN), cmp.Or(g.SM, found.SM)
+	if len(g.Links) == 0 {
+		g.Links = slices.Clone(found.Links)
+	}
 }
 
 func (d *Detector) fillGPU(p *topo.PCI) {

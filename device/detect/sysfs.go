@@ -19,6 +19,7 @@ type sysfs struct {
 	root    string
 	devices map[topo.BusID]*device
 	ports   func() []port
+	amdGPUs func() map[topo.BusID]*topo.GPU
 }
 
 type device struct {
@@ -28,7 +29,7 @@ type device struct {
 
 func newSysfs(root string) *sysfs {
 	s := &sysfs{root: root, devices: map[topo.BusID]*device{}}
-	s.ports = sync.OnceValue(s.readPorts)
+	s.ports, s.amdGPUs = sync.OnceValue(s.readPorts), sync.OnceValue(s.readAMDGPUs)
 	return s
 }
 

@@ -58,7 +58,7 @@ func (g *GPU) linkBandwidth() float64 {
 	switch {
 	case strings.HasPrefix(gcn, "90a"), gcn == "910":
 		return 36
-	case strings.HasPrefix(gcn, "94"):
+	case strings.HasPrefix(gcn, "94"), strings.HasPrefix(gcn, "95"):
 		return 48
 	case gcn != "":
 		return 24

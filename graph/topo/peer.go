@@ -62,8 +62,12 @@ func (s *System) eachPair(visit func(a, b int, p *pair)) {
 	}
 }
 
-// peerLevel returns the farthest path for peer access. AMD CPUs carry it well between two GPUs.
+// peerLevel returns the farthest path for peer access. AMD CPUs carry it well between two GPUs, and
+// AMD's GPUs route it over xGMI where they have no link of their own.
 func (s *System) peerLevel() PathType {
+	if !slices.ContainsFunc(s.gpus, func(n *node) bool { return n.gpu.linkKind() != XGMI || len(n.gpu.Links) == 0 }) {
+		return s.options.P2PLevel.or(SYS)
+	}
 	if n := len(s.gpus); n > 0 && n <= 2 && s.gpus[0].host.cpu.madeBy(VendorAMD) {
 		return s.options.P2PLevel.or(SYS)
 	}
