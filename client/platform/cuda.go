@@ -5,6 +5,7 @@ package platform
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"tutti/client/native"
@@ -21,7 +22,7 @@ const (
 	waitValueGreaterOrEq = 0
 )
 
-var errNoGPU = errors.New("no CUDA GPU is available")
+var errNoGPU = errors.New("no GPU is available")
 
 var (
 	loadDriver  = sync.OnceValues(func() (native.Library, error) { return native.Open("libcuda.so.1") })
@@ -34,15 +35,18 @@ type driverError struct {
 }
 
 func (e driverError) Error() string {
+	if strings.HasPrefix(e.call, "hip") {
+		return fmt.Sprintf("%s: %s (%d)", e.call, hipErrorName(e.code), e.code)
+	}
 	name, _ := native.Out[uintptr](func(name uintptr) error { return cu("cuGetErrorName", uintptr(e.code), name) })
 	return fmt.Sprintf("%s: %s (%d)", e.call, native.String(name), e.code)
 }
 
-func entryPoint(name string) (native.Func, error) {
+func entryPoint(name string, load func() (native.Library, error)) (native.Func, error) {
 	if fn, ok := entryPoints.Load(name); ok {
 		return fn.(native.Func), nil
 	}
-	driver, err := loadDriver()
+	driver, err := load()
 	if err != nil {
 		return 0, err
 	}
@@ -55,7 +59,14 @@ func entryPoint(name string) (native.Func, error) {
 
 // cu calls the driver function that is exported under the name.
 func cu(name string, args ...uintptr) error {
-	fn, err := entryPoint(name)
+	if usesHIP {
+		return asHIP(name, args...)
+	}
+	return callIn(loadDriver, name, args...)
+}
+
+func callIn(load func() (native.Library, error), name string, args ...uintptr) error {
+	fn, err := entryPoint(name, load)
 	if err != nil {
 		return err
 	}
@@ -89,14 +100,25 @@ func probeCUDA() (Machine, error) {
 	return Machine{GPUs: int(count), MPS: mps != 0}, err
 }
 
-// Context is a CUDA context. Zero is none.
+// Context is a CUDA context, or with HIP one more than a device's ordinal. Zero is none, which HIP does not have.
 type Context uintptr
 
 // CurrentContext returns the calling thread's context.
-func CurrentContext() (Context, error) { return cuOut[Context]("cuCtxGetCurrent") }
+func CurrentContext() (Context, error) {
+	if usesHIP {
+		ordinal, err := hipNumber("hipGetDevice")
+		return Context(ordinal + 1), err
+	}
+	return cuOut[Context]("cuCtxGetCurrent")
+}
 
 // MakeCurrent makes c the calling thread's context.
-func (c Context) MakeCurrent() error { return cu("cuCtxSetCurrent", uintptr(c)) }
+func (c Context) MakeCurrent() error {
+	if usesHIP {
+		return hip("hipSetDevice", uintptr(c)-1)
+	}
+	return cu("cuCtxSetCurrent", uintptr(c))
+}
 
 // GPU is a CUDA device with its primary context, the one that the CUDA runtime uses. Its methods
 // need that context to be current.
@@ -109,6 +131,10 @@ type GPU struct {
 }
 
 func openGPU(ordinal int) (*GPU, error) {
+	if usesHIP {
+		gpu := &GPU{Context(ordinal + 1), ordinal}
+		return gpu, gpu.MakeCurrent()
+	}
 	device, err := cuOut[int32]("cuDeviceGet", uintptr(ordinal))
 	if err != nil {
 		return nil, err
@@ -137,7 +163,7 @@ func (*GPU) AllocPinned(size int) ([]byte, error) {
 // NewStream implements Device.
 func (*GPU) NewStream() (Stream, error) { return cuOut[Stream]("cuStreamCreate", streamNonBlocking) }
 
-// DestroyStream returns at once. What is queued on the stream still runs.
+// DestroyStream returns at once, except with HIP. What is queued on the stream still runs.
 func (*GPU) DestroyStream(stream Stream) error { return cu("cuStreamDestroy_v2", stream) }
 
 // Copy implements Device.

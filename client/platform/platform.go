@@ -29,8 +29,9 @@ type Device interface {
 
 // Machine describes the devices that TUTTI_DEVICE selects.
 type Machine struct {
-	GPUs int  // zero means host memory
-	MPS  bool // processes that share a GPU run at once instead of taking turns
+	GPUs  int  // zero means host memory
+	MPS   bool // processes that share a GPU run at once instead of taking turns
+	IsAMD bool
 }
 
 // Probe finds the devices. It creates no CUDA context.
@@ -40,14 +41,19 @@ var Probe = sync.OnceValues(func() (Machine, error) {
 		return Machine{}, nil
 	case "cuda":
 		return probeCUDA()
+	case "hip":
+		return probeHIP()
 	case "":
 		machine, err := probeCUDA()
+		if errors.Is(err, errNoGPU) {
+			machine, err = probeHIP()
+		}
 		if errors.Is(err, errNoGPU) {
 			return Machine{}, nil
 		}
 		return machine, err
 	default:
-		return Machine{}, fmt.Errorf("TUTTI_DEVICE is %q: want cuda or host", choice)
+		return Machine{}, fmt.Errorf("TUTTI_DEVICE is %q: want cuda, hip or host", choice)
 	}
 })
 

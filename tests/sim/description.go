@@ -1,16 +1,17 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
 
 // description returns the machine as engine/machine.cc reads it.
 func (h *hardware) description() []byte {
-	text := fmt.Appendln(nil, "machine", h.Seed, h.Patience.Milliseconds(), digit(h.MPS), h.multicastSupport())
+	text := fmt.Appendln(nil, "machine", h.Seed, h.Patience.Milliseconds(), digit(h.MPS || h.isAMD()), h.multicastSupport())
 	for i, g := range h.gpus {
-		name := fmt.Sprintf(`"Simulated sm_%d"`, g.GPU.SM)
-		text = fmt.Appendln(text, "gpu", g.BusID, g.uuid, g.boardUUID, name, g.GPU.SM, h.Multiprocessors, g.GPU.C2C.Count)
+		name := fmt.Sprintf(`"Simulated %s"`, cmp.Or(g.GPU.GCN, fmt.Sprint("sm_", g.GPU.SM)))
+		text = fmt.Appendln(text, "gpu", g.BusID, g.uuid, g.boardUUID, name, g.capability(), h.Multiprocessors, g.GPU.C2C.Count)
 		for _, link := range g.GPU.Links {
 			for range link.Count {
 				text = fmt.Appendln(text, "nvlink", link.Target, digit(isToSwitch(link)))

@@ -26,3 +26,15 @@ func NeedKernels(t testing.TB) {
 		t.Skip("needs a build with kernels")
 	}
 }
+
+// AMDFleet returns the same for AMD, by the processor for which the library needs kernels.
+func AMDFleet() map[string]Options {
+	return map[string]Options{"gfx90a": {Topology: topotest.Own("mi250")}, "gfx942": {Topology: topotest.Own("mi300x")}}
+}
+
+// NeedAMDKernels skips a test of the library if that was built without the kernels for a processor.
+func NeedAMDKernels(t testing.TB, target string) {
+	if kernels.AMD(target) == nil {
+		t.Skipf("needs a build with kernels for %s", target)
+	}
+}

@@ -18,6 +18,9 @@ const (
 // addedSwitch is the far end of the links that Options.SwitchLinks adds.
 const addedSwitch = "fffd:00:00.0"
 
+// amdVersions gives the gfx_target_version of the names that topology files have for AMD's GPUs.
+var amdVersions = map[string]int{"gfx90a": 90010, "910": 90010, "gfx942": 90402, "gfx950": 90500}
+
 // hardware is a topology with nothing left to detection. It shares only the parsing of the file,
 // and the names of links, with package topo, so that it can check that package's routes.
 type hardware struct {
@@ -41,8 +44,8 @@ func newHardware(options Options, identity string) (*hardware, error) {
 	}
 	h := &hardware{Options: options.withDefaults(), machine: machine}
 	for _, p := range machine.Walk() {
-		if p.GPU != nil && p.GPU.GCN != "" {
-			return nil, fmt.Errorf("%s: only NVIDIA GPUs are simulated", h.Topology)
+		if p.GPU != nil && p.GPU.GCN != "" && amdVersions[p.GPU.GCN] == 0 {
+			return nil, fmt.Errorf("%s: the AMD GPU %s is not simulated", h.Topology, p.GPU.GCN)
 		}
 		h.complete(p)
 	}
@@ -115,6 +118,16 @@ func ancestryOf(machine *topo.Machine, id topo.BusID) []string {
 	return nil
 }
 
+func (h *hardware) isAMD() bool { return h.gpus[0].GPU.GCN != "" }
+
+// capability is ten times the major version, plus the minor.
+func (g *gpu) capability() int {
+	if version := amdVersions[g.GPU.GCN]; version != 0 {
+		return version/10000*10 + version/100%100
+	}
+	return g.GPU.SM
+}
+
 func (g *gpu) isMIG() bool { return g.uuid != g.boardUUID }
 
 func isToSwitch(link topo.GPULink) bool { return link.Class == topo.ClassNVSwitch }
@@ -135,6 +148,7 @@ const (
 )
 
 // pathBetween follows the DGX-1, whose GPUs cannot reach those of the other socket except by NVLink.
+// AMD's GPUs all reach each other.
 func (h *hardware) pathBetween(a, b *gpu) path {
 	isMeshed := func(g *gpu) bool { return len(g.GPU.Links) > 1 && !g.isOnSwitch() }
 	switch {
@@ -142,7 +156,7 @@ func (h *hardware) pathBetween(a, b *gpu) path {
 		return noPath
 	case a.hasLinkTo(b) || a.isOnSwitch() && b.isOnSwitch():
 		return overNVLink
-	case isMeshed(a) && isMeshed(b) && a.ancestry[0] != b.ancestry[0]:
+	case !h.isAMD() && isMeshed(a) && isMeshed(b) && a.ancestry[0] != b.ancestry[0]:
 		return noPath
 	}
 	return overPCIe

@@ -1,5 +1,5 @@
-// Package sim starts simulated machines: the GPUs of a topology file behind a libcuda.so.1, a
-// libnvidia-ml.so.1 and a sysfs tree. README.md says what the driver checks and what it leaves out.
+// Package sim starts simulated machines: the GPUs of a topology file behind a libcuda.so.1 and a
+// libnvidia-ml.so.1, or a libamdhip64.so.6, and a sysfs tree. README.md says what the driver checks and what it leaves out.
 package sim
 
 import (
@@ -24,7 +24,7 @@ type Options struct {
 	Multiprocessors int
 	// MIGInstances splits GPU 0 into so many, which take the first numbers.
 	MIGInstances int
-	// MPS makes the processes on a GPU share its multiprocessors.
+	// MPS makes the processes on a GPU share its multiprocessors, as those on AMD's always do.
 	MPS bool
 	// NoPeerAccess leaves only host memory between GPUs.
 	NoPeerAccess bool
@@ -57,7 +57,7 @@ func New(dir, libraries string, options Options) (*Machine, error) {
 // Start builds the driver if need be, and makes a machine. A violation on it fails the test.
 func Start(t testing.TB, options Options) *Machine {
 	t.Helper()
-	libraries, err := Build()
+	libraries, err := LibrariesFor(options)
 	if err != nil {
 		t.Fatal(err)
 	}

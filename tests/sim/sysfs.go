@@ -29,6 +29,9 @@ func writeSysfs(root string, h *hardware) error {
 		s.addNets("devices/virtual", cpu.Nets)
 	}
 	s.addProcessor(h.machine.CPUs[0])
+	if h.isAMD() {
+		s.addComputeNodes()
+	}
 	return s.err
 }
 
@@ -97,6 +100,30 @@ func (s *sysfs) addNets(card string, nets []topo.Net) {
 			"state": "4: ACTIVE", "rate": fmt.Sprintf("%g Gb/sec (4X)", float64(net.Megabits)/1000),
 		})
 		s.list("class/infiniband", dir)
+	}
+}
+
+// addComputeNodes writes the topology of AMD's compute driver. Node 0 is a CPU. Each GPU lists all the
+// others, those that it has no link to at the weight of two hops.
+func (s *sysfs) addComputeNodes() {
+	const nodes, linkMegabytes = "class/kfd/kfd/topology/nodes/", 50000
+	s.write(nodes+"0", map[string]any{"properties": "cpu_cores_count 64\nsimd_count 0\nlocation_id 0\ndomain 0"})
+	for i, g := range s.gpus {
+		var domain, bus, slot, function int
+		_, _ = fmt.Sscanf(g.BusID.String(), "%x:%x:%x.%x", &domain, &bus, &slot, &function)
+		node := fmt.Sprint(nodes, i+1)
+		s.write(node, map[string]any{"properties": fmt.Sprintf("simd_count %d\nsimd_per_cu 4\ngfx_target_version %d\nlocation_id %d\ndomain %d",
+			4*g.GPU.SM, amdVersions[g.GPU.GCN], bus<<8|slot<<3|function, domain)})
+		for j, other := range s.gpus {
+			kind, to, weight, count := 11, j+1, 30, 1
+			if at := slices.IndexFunc(g.GPU.Links, func(l topo.GPULink) bool { return l.Target == other.BusID }); at >= 0 {
+				weight, count = 15, g.GPU.Links[at].Count
+			} else if other == g {
+				kind, to, weight = 2, 0, 20
+			}
+			s.write(fmt.Sprint(node, "/io_links/", j), map[string]any{"properties": fmt.Sprintf("type %d\nnode_from %d\nnode_to %d\nweight %d\nmin_bandwidth %d\nmax_bandwidth %d",
+				kind, i+1, to, weight, linkMegabytes, count*linkMegabytes)})
+		}
 	}
 }
 

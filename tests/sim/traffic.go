@@ -91,6 +91,8 @@ func (h *hardware) route(from, to int) []string {
 	a, b := h.gpus[from], h.gpus[to]
 	kind := h.pathBetween(a, b)
 	switch {
+	case kind == overNVLink && h.isAMD():
+		return links("xgmi", a.BusID.String(), b.BusID.String())
 	case kind == overNVLink && a.hasLinkTo(b):
 		return links("nvlink", a.BusID.String(), b.BusID.String())
 	case kind == overNVLink:

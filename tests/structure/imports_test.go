@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"core/health", "device", "graph/msccl"},
 	{"device/gpu", "device/host", "transport/memlink", "transport/netplugin", "transport/tcp", "transport/verbs"},
 	{"core/window", "device/accel", "enqueue", "transport/proxy"},
-	{"device/cuda"},
+	{"device/cuda", "device/hip"},
 	{"core/comm"},
 	{"capi"},
 	// Its clients.

@@ -34,7 +34,7 @@ int attributeOf(int ordinal, int attribute) {
   // clang-format off
   switch (attribute) {
     case 1: return MaxBlockThreads;
-    case 10: return WarpSize;
+    case 10: return 1 << WarpShift;
     case 16: return gpu.multiprocessors;
     case 20: return 0;  // the default compute mode
     case 33: return parseBusId(gpu.busId).bus;

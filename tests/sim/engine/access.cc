@@ -63,6 +63,7 @@ const Block::View& Block::lookUp(u64 address, u64 bytes, u32 alignment, bool isW
              isLocal,
              isLocal && !(mapping->allocation != nullptr && mapping->allocation->isImported()),
              isPeer && gpu.dropsWritesTo[owner],
+             mapping->allocation != nullptr && mapping->allocation->label().isCoarse,
              isLocal || (isPeer && gpu.paths[owner] == Path::Nvlink) ? StoreBuffer::ByLine : StoreBuffer::ByWord};
 }
 
@@ -74,7 +75,13 @@ inline const Block::View& Block::viewOf(u64 address, u64 bytes, u32 alignment, b
   return isKnown ? view : lookUp(address, bytes, alignment, isWrite, isMulticast);
 }
 
-inline Author Block::author() { return {thread() / WarpSize, lane(), barriers_, warp().barriers}; }
+inline void Block::requireCoherent(const View& view, u64 address, u32 bytes, Order order) {
+  if (view.isCoarse && order != Order::Weak) {
+    reject(IllegalAddress, "flag access", address, bytes, "is to shared memory that is coherent only between kernels");
+  }
+}
+
+inline Author Block::author() { return {thread() >> WarpShift, lane(), barriers_, warp().barriers}; }
 
 inline Words Block::load(u64 address, u32 bytes, Order order) {
   if (isPrivate(address) && (address & (bytes - 1)) == 0) return read(reinterpret_cast<char*>(address), bytes);
@@ -82,6 +89,7 @@ inline Words Block::load(u64 address, u32 bytes, Order order) {
   const View& view = viewOf(address, bytes, bytes, false);
   const char* at = view.data + (address - view.address);
   if (!view.isPrompt) {
+    requireCoherent(view, address, bytes, order);
     traffic_[order == Order::Weak ? ledger::Loaded : ledger::Polled][view.owner] += bytes;
     stores_.landRange(at, bytes);
   }
@@ -96,6 +104,7 @@ inline void Block::store(u64 address, Words words, u32 bytes, Order order) {
   hasMovedData_ |= order == Order::Weak;
   if (order == Order::Ordered) fence(false);
   if (view.isPrompt) return write(at, words, bytes);
+  requireCoherent(view, address, bytes, order);
   traffic_[order != Order::Weak && bytes == sizeof(u64) ? ledger::Signalled : ledger::Stored][view.owner] += bytes;
   if (view.dropsWrites) return;
   u64 both[] = {words.first, words.second};

@@ -20,6 +20,7 @@ class Allocation {
     u64 magic, identity, bytes;
     int owner;  // a GPU or Host; Switch for a multicast object, whose content is its member list
     bool isExportable;
+    bool isCoarse = false;  // other GPUs and processes see stores only between kernels
   };
 
   // Makes memory that starts with garbage, as a GPU's may.
@@ -34,6 +35,7 @@ class Allocation {
   ~Allocation();
 
   const Label& label() const { return *label_; }
+  void makeCoarse() { label_->isCoarse = true; }
   int owner() const { return label_->owner; }
   u64 bytes() const { return label_->bytes; }
   bool isImported() const { return charge_ == 0; }

@@ -42,11 +42,11 @@ std::unique_ptr<Block> Block::start(const Launch& launch, Work& work, u32 index)
   block->firstShared_ = nullptr;
   memcpy(block->parameter(), launch.parameter.data(), launch.parameter.size());
   block->threads_.resize(launch.threads);
-  block->warps_.assign(roundUp(launch.threads, WarpSize) / WarpSize, {});
+  block->warps_.assign(((launch.threads - 1) >> WarpShift) + 1, {});
   for (u32 i = 0; i < launch.threads; i++) {
     block->threads_[i] = {makeFiber(block->arena_ + (i + 1) * StackBytes, runThread), i, !launch.mayOverlap, false};
-    Warp& warp = block->warps_[i / WarpSize];
-    warp.runnable = warp.live |= 1u << i % WarpSize;
+    Warp& warp = block->warps_[i >> WarpShift];
+    warp.runnable = warp.live |= laneOf(i);
   }
   return block;
 }
@@ -74,13 +74,13 @@ void Block::runThread() {
 
 // Lanes run in falling order, on which StoreBuffer relies.
 void Block::runWarp(Warp& warp) {
-  Thread* first = &threads_[(&warp - warps_.data()) * WarpSize];
+  Thread* first = &threads_[(&warp - warps_.data()) << WarpShift];
   for (u32 round = 0; round < WarpBarriersPerPass; round++) {
-    u32 lanes = warp.runnable;
+    u64 lanes = warp.runnable;
     warp.runnable = 0;
     while (lanes != 0) {
-      int lane = 31 - __builtin_clz(lanes);
-      lanes ^= 1u << lane;
+      int lane = 63 - __builtin_clzll(lanes);
+      lanes ^= u64{1} << lane;
       thread_ = first + lane;
       if (lane > 1) prefetchFiber(thread_[-2].fiber);
       switches_++;
@@ -187,6 +187,10 @@ u32 kernel::block() { return Block::running->index(); }
 void* kernel::shared(const void* key, u64 bytes) { return Block::running->shared(key, bytes); }
 bool kernel::barrier(bool vote) { return Block::running->barrier(vote); }
 bool kernel::warpBarrier(bool vote) { return Block::running->warpBarrier(vote); }
+bool kernel::isFnuz() {
+  static const bool isFnuz = machine().gpus[0].capability < 95;
+  return isFnuz;
+}
 void kernel::pause() { Block::running->pause(); }
 u64 kernel::now() { return nanoseconds(); }
 void kernel::trap() { Block::running->fail(LaunchFailed); }

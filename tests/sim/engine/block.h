@@ -65,7 +65,7 @@ class Block {
 
   // Sets of lanes, and the state of the warp's barrier.
   struct Warp {
-    u32 live, runnable, atBarrier, atWarpBarrier;
+    u64 live, runnable, atBarrier, atWarpBarrier;
     u32 barriers;
     bool vote, outcome;
   };
@@ -78,7 +78,7 @@ class Block {
     int owner;
     bool isWritable, isLocal;
     bool isPrompt;  // stores land at once: the memory is local, and was not imported
-    bool dropsWrites;
+    bool dropsWrites, isCoarse;
     StoreBuffer::Route route;
   };
 
@@ -89,8 +89,9 @@ class Block {
   bool runPass();
   void yield();
   void* findShared(const void* key, u64 bytes);
-  Warp& warp() { return warps_[thread() / WarpSize]; }
-  u32 lane() const { return 1u << thread() % WarpSize; }
+  Warp& warp() { return warps_[thread() >> WarpShift]; }
+  u64 lane() const { return laneOf(thread()); }
+  static u64 laneOf(u32 thread) { return u64{1} << (thread & ((1u << WarpShift) - 1)); }
   char* sharedMemory() const { return arena_ + MaxBlockThreads * StackBytes; }
   char* parameter() const { return sharedMemory() + SharedBytes; }
 
@@ -99,6 +100,7 @@ class Block {
   template <class Visitor>
   void eachMember(u64 address, bool isWrite, Visitor visit);
   [[noreturn]] void reject(Status status, const char* access, u64 address, u64 bytes, const char* why);
+  void requireCoherent(const View& view, u64 address, u32 bytes, Order order);
   Author author();
   void forgetMappings();
   void publishTraffic();

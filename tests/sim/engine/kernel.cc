@@ -93,7 +93,7 @@ u32 registersPerThread(const Kernel& kernel) {
 
 u32 blocksPerMultiprocessor(const Kernel& kernel, u32 threads) {
   if (threads == 0 || threads > kernel.maxThreads) return 0;
-  u32 padded = roundUp(threads, WarpSize);
+  u32 padded = roundUp(threads, 1u << WarpShift);
   return std::min(
       {MultiprocessorBlocks, MultiprocessorThreads / padded, Registers / (padded * registersPerThread(kernel))});
 }

@@ -77,8 +77,11 @@ bool canReach(int gpu, const Mapping& mapping) {
 
 u64 allocate(Context& context, u64 bytes) {
   require(bytes != 0);
-  AllocationRef allocation = Allocation::create(context.gpu, bytes, false);
-  u64 address = mapNothing(0, footprint(bytes));
+  return attach(context, Allocation::create(context.gpu, bytes, false));
+}
+
+u64 attach(Context& context, AllocationRef allocation) {
+  u64 bytes = allocation->bytes(), address = mapNothing(0, footprint(bytes));
   mapConcealed(address, bytes, *allocation);
   u32 own = 1u << context.gpu;
   return add({Mapping::Allocated, address, bytes, allocation->data(), allocation, &context, own, own});

@@ -28,6 +28,8 @@ struct Mapping {
 namespace memory {
 
 u64 allocate(Context& context, u64 bytes);
+// Maps memory as if it had been allocated in the context.
+u64 attach(Context& context, AllocationRef allocation);
 u64 allocatePinned(Context& context, u64 bytes);
 void registerHost(Context& context, u64 address, u64 bytes, bool isPortable);
 // Removes the mapping of this kind that starts at an address, after its context's work so far.

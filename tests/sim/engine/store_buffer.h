@@ -13,7 +13,8 @@ using Random = std::mt19937_64;
 
 // A thread, and how many barriers its block and its warp have passed.
 struct Author {
-  u32 warp, lanes;
+  u32 warp;
+  u64 lanes;
   u32 blockBarriers, warpBarriers;
 };
 

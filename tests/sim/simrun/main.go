@@ -48,7 +48,7 @@ func main() {
 }
 
 func run(options sim.Options, arguments []string, showsTraffic bool) error {
-	libraries, err := sim.Build()
+	libraries, err := sim.LibrariesFor(options)
 	if err != nil {
 		return err
 	}
