@@ -18,6 +18,7 @@ import (
 	"tutti/core/diag"
 	"tutti/core/fault"
 	"tutti/core/inherit"
+	"tutti/core/plugin"
 	"tutti/device"
 )
 
@@ -33,6 +34,9 @@ func tuttiStart(shared word) {
 	process = at[C.struct_tutti_process](shared)
 	process.descriptors = C.uintptr_t(addressOf(&inherit.Descriptors))
 	process.descriptor_words = C.uint32_t(len(inherit.Descriptors))
+	if process.is_rccl != 0 {
+		plugin.Prefix = "librccl"
+	}
 	// Each rank of a process may keep a thread busy, and more than that only costs threads and memory.
 	runtime.GOMAXPROCS(min(max(runtime.NumCPU(), 12), 40))
 	run("loading", func() error {
@@ -58,7 +62,7 @@ func tuttiAlert(text word) {
 //
 //export tuttiBeforeExit
 func tuttiBeforeExit() {
-	run("exit", func() error { comm.BeforeExit(); return nil })
+	run("exit", func() error { comm.BeforeExit(); comm.LeaveDrivers(); return nil })
 }
 
 func configureLog() *config.Settings {

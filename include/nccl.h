@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if defined(__has_include) && !defined(TUTTI_WITHOUT_CUDA)
+#if defined(__has_include) && !defined(TUTTI_WITHOUT_CUDA) && !defined(TUTTI_HAS_STREAM_TYPES)
 #if __has_include(<cuda_runtime.h>)
 #define TUTTI_WITH_CUDA 1
 #endif
@@ -25,7 +25,7 @@
 #include <cuda_fp8.h>
 #endif
 #endif
-#else
+#elif !defined(TUTTI_HAS_STREAM_TYPES)
 typedef struct CUstream_st* cudaStream_t;
 typedef struct CUevent_st* cudaEvent_t;
 #endif
@@ -332,6 +332,20 @@ TUTTI_DECLARE(ncclResult_t, AlltoAll,
 TUTTI_DECLARE(ncclResult_t, AllToAll,
               (const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, ncclComm_t comm,
                cudaStream_t stream));
+/* RCCL's all-to-all with a count and a displacement, both in elements, for each rank. Parts may be empty. */
+TUTTI_DECLARE(ncclResult_t, AlltoAllv,
+              (const void* sendbuff, const size_t sendcounts[], const size_t sdispls[], void* recvbuff,
+               const size_t recvcounts[], const size_t rdispls[], ncclDataType_t datatype, ncclComm_t comm,
+               cudaStream_t stream));
+TUTTI_DECLARE(ncclResult_t, AllToAllv,
+              (const void* sendbuff, const size_t sendcounts[], const size_t sdispls[], void* recvbuff,
+               const size_t recvcounts[], const size_t rdispls[], ncclDataType_t datatype, ncclComm_t comm,
+               cudaStream_t stream));
+/* RCCL's ncclAllReduce that then folds this rank's own acc into its result, with op; ncclAvg and PreMulSum
+ * add it unscaled. acc has count elements, and must not overlap recvbuff. */
+TUTTI_DECLARE(ncclResult_t, AllReduceWithBias,
+              (const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, ncclRedOp_t op,
+               ncclComm_t comm, cudaStream_t stream, const void* acc));
 
 /* Collectives with options
  *

@@ -4,6 +4,7 @@
 // pointer into an integer, as Go must not take a handle or a GPU address for a pointer of its own.
 // THREAD is the calling thread's group state.
 // VIA(name, parameters, target, arguments): the same, but to a target that several names share.
+// PREFIXED(prefix, name, target, parameters, arguments): CALL for prefixNAME, of rccl.h, and the core's tuttiTARGET.
 // REFUSED(name, type, value): ncclNAME says that it is not supported, and returns the value.
 
 // clang-format off
@@ -45,5 +46,7 @@ INTEGER_PARAM(ParamGetU8, uint8_t) INTEGER_PARAM(ParamGetU16, uint16_t) INTEGER_
 #define UNSUPPORTED(name) REFUSED(name, ncclResult_t, ncclInvalidUsage)
 #include "calls_comm.h"
 #include "calls_memory.h"
+#include "calls_msccl.h"
+#include "calls_rccl.h"
 #undef UNSUPPORTED
 // clang-format on

@@ -5,18 +5,21 @@
 #include "shared.h"
 
 // The core's entry points that have no CALL in the table.
-#define OTHER_CALLS                                                                                                 \
-  CALL(Start)                                                                                                       \
-  CALL(Welcome) CALL(Alert) CALL(BeforeExit) CALL(MoveData) CALL(Refuse) CALL(ResetDebugInit) CALL(ParamGetInteger) \
-      CALL(ParamDumpAll)
+#define OTHER_CALLS                                                                                   \
+  CALL(Start)                                                                                         \
+  CALL(Welcome)                                                                                       \
+  CALL(Alert) CALL(BeforeExit) CALL(MoveData) CALL(Refuse) CALL(ResetDebugInit) CALL(ParamGetInteger) \
+      CALL(ParamDumpAll) CALL(MoveUneven) CALL(CommDump)
 
 struct core {
 #define CALL(name, ...) __typeof__(tutti##name)* name;
+#define PREFIXED(prefix, name, target, ...) CALL(target)
 #define VIA(...)
 #define REFUSED(...)
 #include "calls.h"
   OTHER_CALLS
 #undef CALL
+#undef PREFIXED
 #undef VIA
 #undef REFUSED
 };

@@ -2,16 +2,19 @@
 #include <stdio.h>
 
 #include "core.h"
-#include "nccl.h"
 #include "nvtx.h"
+#include "rccl/rccl.h"
 
-#define EXPORT(type, name, parameters)                                     \
-  type entry_##name parameters;                                            \
-  extern __typeof__(entry_##name) weak_##name __asm__("nccl" #name)        \
-      __attribute__((weak, alias("entry_" #name), visibility("default"))); \
-  extern __typeof__(entry_##name) strong_##name __asm__("pnccl" #name)     \
-      __attribute__((alias("entry_" #name), visibility("default")));       \
-  type entry_##name parameters
+typedef hipStream_t cudaStream_t;
+
+#define EXPORT_AS(prefix, type, name, parameters)                                          \
+  type entry_##prefix##name parameters;                                                    \
+  extern __typeof__(entry_##prefix##name) weak_##prefix##name __asm__(#prefix #name)       \
+      __attribute__((weak, alias("entry_" #prefix #name), visibility("default")));         \
+  extern __typeof__(entry_##prefix##name) strong_##prefix##name __asm__("p" #prefix #name) \
+      __attribute__((alias("entry_" #prefix #name), visibility("default")));               \
+  type entry_##prefix##name parameters
+#define EXPORT(type, name, parameters) EXPORT_AS(nccl, type, name, parameters)
 
 #define W(pointer) ((uintptr_t)(pointer))
 #define THREAD W(&this_thread)
@@ -19,20 +22,21 @@
 // A range for each poll would flood a trace.
 #define HAS_RANGE(name) (__builtin_strcmp(#name, "CommGetAsyncError") != 0)
 
-#define VIA(name, parameters, target, arguments)                                                \
-  _Static_assert(__builtin_types_compatible_p(__typeof__(nccl##name), ncclResult_t parameters), \
-                 "nccl" #name " differs from the header");                                      \
-  EXPORT(ncclResult_t, name, parameters) {                                                      \
-    int result;                                                                                 \
-    const struct core* core = enter_core("nccl" #name, &result);                                \
-    if (!core) return result;                                                                   \
-    if (__builtin_expect(!has_ranges, 1) || !HAS_RANGE(name)) return core->target arguments;    \
-    push_range("nccl" #name);                                                                   \
-    result = core->target arguments;                                                            \
-    pop_range();                                                                                \
-    return result;                                                                              \
+#define PREFIXED(prefix, name, target, parameters, arguments)                                     \
+  _Static_assert(__builtin_types_compatible_p(__typeof__(prefix##name), ncclResult_t parameters), \
+                 #prefix #name " differs from the header");                                       \
+  EXPORT_AS(prefix, ncclResult_t, name, parameters) {                                             \
+    int result;                                                                                   \
+    const struct core* core = enter_core(#prefix #name, &result);                                 \
+    if (!core) return result;                                                                     \
+    if (__builtin_expect(!has_ranges, 1) || !HAS_RANGE(name)) return core->target arguments;      \
+    push_range(#prefix #name);                                                                    \
+    result = core->target arguments;                                                              \
+    pop_range();                                                                                  \
+    return result;                                                                                \
   }
 
+#define VIA(name, parameters, target, arguments) PREFIXED(nccl, name, target, parameters, arguments)
 #define CALL(name, parameters, arguments) VIA(name, parameters, name, arguments)
 
 struct team {
@@ -51,7 +55,7 @@ struct team {
 
 #include "calls.h"
 
-__attribute__((constructor)) static void sign(void) { process.own_entry = W(entry_GetUniqueId); }
+__attribute__((constructor)) static void sign(void) { process.own_entry = W(entry_ncclGetUniqueId); }
 
 // These answer without the core, so that a program can ask them and then fork.
 
@@ -98,4 +102,19 @@ EXPORT(void, ResetDebugInit, (void)) {
   if (core) core->ResetDebugInit();
 }
 
-__attribute__((visibility("default"))) void ncclResetDebugInitInternal(void) { entry_ResetDebugInit(); }
+__attribute__((visibility("default"))) void ncclResetDebugInitInternal(void) { entry_ncclResetDebugInit(); }
+
+// RCCL's ncclCommDump, which PyTorch for ROCm imports. It takes a std::unordered_map of strings, and so has
+// a C++ name for each of libstdc++'s two ABIs.
+#define COMM_DUMP(name, symbol)                                                      \
+  __attribute__((visibility("default"))) ncclResult_t name(ncclComm_t comm) __asm__( \
+      "_Z12ncclCommDumpP8ncclCommRSt13unordered_mapI" symbol);                       \
+  ncclResult_t name(ncclComm_t comm) {                                               \
+    int result;                                                                      \
+    const struct core* core = enter_core("ncclCommDump", &result);                   \
+    return core ? core->CommDump(W(comm)) : result;                                  \
+  }
+
+COMM_DUMP(dump_with_old_strings, "SsSsSt4hashISsESt8equal_toISsESaISt4pairIKSsSsEEE")
+COMM_DUMP(dump_with_new_strings,
+          "NSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEES7_St4hashIS7_ESt8equal_toIS7_ESaISt4pairIKS7_S7_EEE")

@@ -15,7 +15,7 @@
 #include "nvtx.h"
 #include "signals.h"
 
-struct tutti_process process;
+struct tutti_process process = {.is_rccl = TUTTI_IS_RCCL};
 __thread struct tutti_thread this_thread;
 
 static struct core core;
@@ -66,6 +66,7 @@ static const char* load_core(void) {
   if (library) {
     restore_handlers(&handlers);
 #define CALL(name, ...) core.name = dlsym(library, "tutti" #name);
+#define PREFIXED(prefix, name, target, ...) CALL(target)
 #define VIA(...)
 #define REFUSED(...)
 #include "calls.h"

@@ -43,4 +43,6 @@ struct tutti_process {
   uintptr_t own_entry;
   // Set by the core at its start: the path of a tool that takes NVTX ranges, or 0.
   uintptr_t nvtx_tool;
+  // Whether the front is librccl.so.1.
+  uint32_t is_rccl;
 };

@@ -23,14 +23,18 @@ var assignment = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // confFiles lists the files to read, the strongest first.
-func confFiles(environment map[string]string) []string {
+func (s *Settings) confFiles(environment map[string]string) []string {
+	name := "nccl.conf"
+	if s.RCCL.IsLibrary {
+		name = "rccl.conf"
+	}
 	var paths []string
 	if path := environment["NCCL_CONF_FILE"]; path != "" {
 		paths = append(paths, path)
 	} else if home := environment["HOME"]; home != "" {
-		paths = append(paths, filepath.Join(home, ".nccl.conf"))
+		paths = append(paths, filepath.Join(home, "."+name))
 	}
-	return append(paths, "/etc/nccl.conf")
+	return append(paths, "/etc/"+name)
 }
 
 func (s *Settings) warn(format string, args ...any) {
@@ -54,7 +58,7 @@ func (s *Settings) readConfFile(path string, isNamed bool, set func(name, value 
 			continue
 		}
 		name := match[1]
-		if upper := strings.ToUpper(name); strings.HasPrefix(upper, "NCCL_") || strings.HasPrefix(upper, "TUTTI_") {
+		if upper := strings.ToUpper(name); isOurs(upper) {
 			name = upper
 		}
 		set(name, match[2]+match[3]+strings.TrimSpace(match[4]))

@@ -37,8 +37,9 @@ type Settings struct {
 	Insight  Insight
 	Windows  Windows
 	Features Features
+	RCCL     RCCL
 
-	// StreamQueues is the number of streams that the CUDA driver keeps independent.
+	// StreamQueues is the number of streams that the CUDA driver keeps independent, until comm.Driver has chosen another.
 	StreamQueues int
 
 	// Used holds NAME=VALUE for each setting that was read, and Ignored for each NCCL_, RCCL_, MSCCL_
@@ -74,7 +75,7 @@ type Environment interface {
 func Load(environment Environment) (*Settings, error) {
 	s := &Settings{
 		Log:         diag.Options{Subsystems: diag.Init | diag.Bootstrap | diag.Env},
-		GraphMixing: true, NVLS: true, Algorithms: everything(), Protocols: everything(), StreamQueues: 8,
+		GraphMixing: true, NVLS: true, Algorithms: everything(), Protocols: everything(), StreamQueues: 8, RCCL: defaultRCCL(environment),
 		Sockets: defaultSockets, Network: defaultNetwork, Verbs: defaultVerbs, Plugins: defaultPlugins, Insight: defaultInsight, Windows: defaultWindows,
 	}
 	values := map[string]string{}
@@ -82,7 +83,7 @@ func Load(environment Environment) (*Settings, error) {
 		name, value, _ := strings.Cut(variable, "=")
 		values[name] = value
 	}
-	for _, path := range confFiles(values) {
+	for _, path := range s.confFiles(values) {
 		s.readConfFile(path, path == values["NCCL_CONF_FILE"], func(name, value string) {
 			if _, isSet := values[name]; !isSet {
 				values[name] = value
@@ -111,9 +112,15 @@ func Load(environment Environment) (*Settings, error) {
 	}
 	s.Windows.Enable = s.Windows.Enable && !s.Features.DisableCuMem
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if prefix, _, _ := strings.Cut(name, "_"); slices.Contains([]string{"NCCL", "RCCL", "MSCCL", "TUTTI"}, prefix) {
+		if isOurs(name) {
 			s.Ignored = append(s.Ignored, name+"="+values[name])
 		}
 	}
 	return s, errors.Join(failures...)
+}
+
+// isOurs reports whether a variable is meant for this library, whether or not it is in the table.
+func isOurs(name string) bool {
+	prefix, _, hasPrefix := strings.Cut(name, "_")
+	return hasPrefix && slices.Contains([]string{"NCCL", "RCCL", "MSCCL", "TUTTI"}, prefix)
 }

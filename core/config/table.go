@@ -21,17 +21,17 @@ type Setting struct {
 }
 
 // Table lists the settings.
-var Table = slices.Concat(generalTable, socketsTable, networkTable, verbsTable, pluginsTable, insightTable, windowsTable, featuresTable)
+var Table = slices.Concat(generalTable, socketsTable, networkTable, verbsTable, pluginsTable, insightTable, windowsTable, featuresTable, rcclTable)
 
 var generalTable = []Setting{
-	{"TUTTI_DEVICE", "`cuda` or `host`: where buffers lie. Unset: `cuda` if its driver finds a GPU, else `host`", true,
+	{"TUTTI_DEVICE", "`cuda`, `hip` or `host`: where buffers lie. Unset: the driver that finds a GPU, else `host`", true,
 		func(s *Settings, v string) error { return oneOf(&s.Device, v, "cuda", "hip", "host") }},
 	{"TUTTI_TIMEOUT", "Seconds that init or a call waits for a live peer. Unset or 0: no limit, and a warning after 60 s names the late ranks", true,
 		func(s *Settings, v string) error { return seconds(&s.Timeout, v) }},
 	{"TUTTI_INVARIANT", "1 allows only algorithms that reduce in one step, in rank order: an element's bits then do not depend on size, offset or transport", true,
 		func(s *Settings, v string) error { return flag(&s.Invariant, v) }},
 
-	{"NCCL_CONF_FILE", "The conf file to read in place of `~/.nccl.conf`", false,
+	{"NCCL_CONF_FILE", "The conf file to read in place of `~/.nccl.conf`, or with `librccl.so.1` of `~/.rccl.conf`", false,
 		func(*Settings, string) error { return nil }},
 	{"NCCL_DEBUG", "`VERSION`, `WARN`, `INFO`, `ABORT` or `TRACE`: what to log. `ABORT` is `INFO`, and `TRACE` adds each call if `CALL` is among the subsystems. Unset: only failures and long waits, on standard error", false, readLevel},
 	{"NCCL_DEBUG_SUBSYS", "The subsystems to log at `INFO`, of `" + strings.Join(diag.SubsystemNames, "`, `") + "` and `ALL`; a leading `^` inverts. Unset: `INIT,BOOTSTRAP,ENV`", false, readSubsystems},

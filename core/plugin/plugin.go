@@ -15,8 +15,8 @@ import (
 	"tutti/core/diag"
 )
 
-// prefix begins the name of a plugin's file.
-const prefix = "libnccl"
+// Prefix begins the name of a plugin's file. The library sets it as it is loaded.
+var Prefix = "libnccl"
 
 // Kind is an interface that a plugin may have.
 type Kind struct {
@@ -120,12 +120,12 @@ func (k Kind) load(name string) (Table, error) {
 func (k Kind) files(name string) []string {
 	switch {
 	case name == "":
-		return []string{prefix + "-" + k.Name + ".so"}
+		return []string{Prefix + "-" + k.Name + ".so"}
 	case strings.EqualFold(name, "STATIC_PLUGIN"):
 		return []string{""}
 	case strings.Contains(name, "/"), strings.HasPrefix(name, "lib") && strings.HasSuffix(name, ".so"):
 		return []string{name}
 	default:
-		return []string{name, prefix + "-" + k.Name + "-" + name + ".so"}
+		return []string{name, Prefix + "-" + k.Name + "-" + name + ".so"}
 	}
 }

@@ -1,0 +1,1 @@
+// The msccl entry points, as PREFIXED rows of calls.h.

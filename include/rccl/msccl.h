@@ -1,0 +1,1 @@
+/* The calls that load and run MSCCL algorithm files. rccl.h includes it. */
