@@ -90,8 +90,8 @@ func TestEnvironmentThenFirstLineHolds(t *testing.T) {
 }
 
 func TestWhichConfFilesAreRead(t *testing.T) {
-	expectList(t, "with no home", confFiles(nil), "/etc/nccl.conf")
-	expectList(t, "with a home", confFiles(map[string]string{"HOME": "/h"}), "/h/.nccl.conf", "/etc/nccl.conf")
+	expectList(t, "with no home", new(Settings).confFiles(nil), "/etc/nccl.conf")
+	expectList(t, "with a home", new(Settings).confFiles(map[string]string{"HOME": "/h"}), "/h/.nccl.conf", "/etc/nccl.conf")
 
 	named := "NCCL_CONF_FILE=" + writeConf(t, "NCCL_MIN_CTAS=2")
 	s := load(t, "HOME="+filepath.Dir(writeConf(t, "NCCL_MAX_CTAS=3")), named)
