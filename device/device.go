@@ -55,6 +55,15 @@ type Mapping struct {
 	Unmap func()
 }
 
+// Granule is a multiple of the unit in which any GPU allocates and maps memory.
+const Granule = 2 << 20
+
+// Span is some memory that another owns.
+type Span struct {
+	Address uintptr
+	Bytes   int
+}
+
 // Pinned is zeroed host memory that the device's executors can use too. A forked child does not get it.
 type Pinned struct {
 	OnHost uintptr
@@ -66,7 +75,7 @@ type Device interface {
 	Info() Info
 	// Share returns a file that stands for new, zeroed memory.
 	Share(place Place, bytes int) (*os.File, error)
-	// Map maps part of such memory, whichever rank made it. The offset is a multiple of 64 KiB.
+	// Map maps part of such memory, whichever rank made it. On the host, the offset is a multiple of 64 KiB.
 	Map(place Place, file *os.File, total, offset, bytes int) (Mapping, error)
 	Pin(bytes int) (Pinned, error)
 	// Enter makes the device current on the calling thread, for other libraries, until leave is called.
@@ -124,6 +133,11 @@ type Wiring struct {
 	Crowd *atomic.Int32
 	// OrderReplays keeps graph replays in order with the communicator's other work.
 	OrderReplays bool
+	// MaxThreads bounds a block, unless it is 0.
+	MaxThreads int
+	// Spare is zeroed memory on the device that the executor may use. Meter counts the bytes that it allocates there.
+	Spare Span
+	Meter *atomic.Int64
 }
 
 // Proxy moves the messages of each fifo.Remote.
@@ -216,6 +230,24 @@ type Call struct {
 	Fold    coll.Op
 	Scaling Scaling
 	Scalar  uint64
+	// Direct, if set, makes the ranks agree whether to run that instead. Exposure says whether this one can.
+	Direct *Direct
+	Exposure
+}
+
+// Direct is a way to run a call straight between the ranks' buffers.
+type Direct struct {
+	Programs   *program.Set
+	ChunkBytes uint64
+	SliceBytes int
+}
+
+// Exposure locates a call's buffers for the other ranks. Each maps a seat's at Base + seat * Stride of its own,
+// plus the offset that the seat gives. With a Base of 0 they cannot be reached.
+type Exposure struct {
+	Base              uintptr
+	Stride            uint64
+	InputAt, OutputAt uint64
 }
 
 // ChunkStride is the distance between the call's chunks, or 0 if its buffers are one chunk each.
@@ -228,9 +260,9 @@ func (c *Call) ChunkStride() uint64 {
 
 // Transfer is a send to, or a receive from, another rank.
 type Transfer struct {
-	Buffer uintptr
-	Bytes  uint64
-	Seat   int
+	Buffer     uintptr
+	Bytes      uint64
+	Peer, Seat int
 	// Distance is the receiver's rank less the sender's, modulo the number of ranks.
 	Distance int
 	IsSend   bool

@@ -72,6 +72,7 @@ func (p *planner) transfer(t *device.Transfer, peer int) (err error) {
 	if t.Cut = cutOf(p.chooser.Transfer(t.Bytes, isRemote)); isRemote {
 		use.Lanes = p.chooser.RemoteTransferLanes()
 	}
+	t.Peer = peer
 	t.Seat, err = p.seats.of(use)
 	return err
 }

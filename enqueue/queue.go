@@ -3,13 +3,16 @@
 package enqueue
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
 
+	"tutti/core/coll"
 	"tutti/core/diag"
 	"tutti/core/fault"
 	"tutti/core/plugin/profiler"
+	"tutti/core/status"
 	"tutti/device"
 	"tutti/graph/choice"
 )
@@ -32,6 +35,8 @@ type Options struct {
 	Chooser       *choice.Chooser
 	Health        Health
 	Seats         Seats
+	// Issued gets a note of each call.
+	Issued *status.Notes
 	// IsFrugal, which is the same on all ranks, makes collectives give up a little speed for fewer blocks.
 	IsFrugal bool
 	// OrdersLaunches starts the batches of such queues on one GPU in the order issued. Two ranks of one
@@ -63,6 +68,7 @@ type Queue struct {
 	tunedRoutes map[tunedCall]tunedRoute
 	profiler    *profiler.Session // nil without one
 	operators   map[int32]preMulSum
+	issued      uint32
 	// alone holds a call that is made outside a group.
 	alone work
 }
@@ -71,6 +77,7 @@ type Queue struct {
 func NewQueue(options Options) *Queue {
 	info := options.Device.Info()
 	q := &Queue{options: options, isGPU: info.IsGPU(), log: diag.Log(info.Ordinal), operators: map[int32]preMulSum{}}
+	q.options.Issued = cmp.Or(options.Issued, new(status.Notes))
 	q.planner = newPlanner(options, q.log)
 	q.narrower, q.tunedRoutes = choice.NewNarrower(options.Chooser), map[tunedCall]tunedRoute{}
 	q.gpu, _ = options.Device.(streamer)
@@ -170,8 +177,30 @@ func (w *work) launch() error {
 	if w.isEmpty() {
 		return nil
 	}
+	w.remember()
 	slices.SortStableFunc(w.Transfers, func(a, b device.Transfer) int { return a.Queue() - b.Queue() })
 	return q.settle(q.options.Executor.Start(&w.Batch, w.isAside))
+}
+
+// remember notes the batch's calls, for a report on the rank.
+func (w *work) remember() {
+	q := w.queue
+	note := func(s status.Signature) {
+		q.issued++
+		q.options.Issued.At(q.issued).Store(q.issued, s)
+	}
+	for i := range w.Calls {
+		if !w.Calls[i].IsLocal {
+			note(w.Calls[i].Signature)
+		}
+	}
+	for i := range w.Transfers {
+		t, kind := &w.Transfers[i], coll.Recv
+		if t.IsSend {
+			kind = coll.Send
+		}
+		note(status.Signature{Kind: kind, Root: t.Peer, Count: t.Bytes})
+	}
 }
 
 // pairWithSelf turns the sends and receives that a rank has for itself into copies.

@@ -28,7 +28,7 @@ type Frame struct {
 	Credit uint32
 	// Flag and Scale are the message's fifo.Ready.
 	Flag, Scale uint64
-	// Note is the status.Note of a transfer, or zero.
+	// Note is the status.Note of a transfer or of a collective, or zero.
 	Note [2]uint64
 }
 

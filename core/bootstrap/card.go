@@ -43,10 +43,26 @@ func (c card) address() switchboard.Address {
 	return address
 }
 
-func (c card) describe(rank int) string {
+// Whereabouts says where to find a rank. Process is 0 while that is not known.
+type Whereabouts struct {
+	Rank    int    `json:"rank"`
+	Host    string `json:"host"`
+	Process int    `json:"process"`
+}
+
+func (w Whereabouts) String() string {
+	if w.Process == 0 {
+		return fmt.Sprint("rank ", w.Rank)
+	}
+	return fmt.Sprintf("rank %d (process %d on %s)", w.Rank, w.Process, w.Host)
+}
+
+func (c card) locate(rank int) Whereabouts {
 	_, rest, err := switchboard.ParseAddress(c.process)
 	if err != nil {
-		return fmt.Sprint("rank ", rank)
+		return Whereabouts{Rank: rank}
 	}
-	return fmt.Sprintf("rank %d (process %d on %s)", rank, binary.BigEndian.Uint32(rest), rest[4:])
+	return Whereabouts{rank, string(rest[4:]), int(binary.BigEndian.Uint32(rest))}
 }
+
+func (c card) describe(rank int) string { return c.locate(rank).String() }

@@ -11,6 +11,8 @@ type Child struct {
 	parent *Mesh
 	label  string
 	node   *node // nil once the mesh has taken it over
+	// members is Gather's.
+	members []int
 }
 
 // NewChild starts to take the child's calls. Each child of a parent has its own label, though
@@ -31,6 +33,34 @@ func (c *Child) serviceOf(inParent card) uint64 {
 // Join returns the mesh of these ranks of the parent, in this order. All of them must have called
 // NewChild by now. It sends nothing over the parent.
 func (c *Child) Join(ctx context.Context, members []int, patience Patience) (*Mesh, error) {
+	m, err := c.join(ctx, members, patience)
+	if err != nil {
+		return nil, m.abandon(err)
+	}
+	return m, nil
+}
+
+// Gather is Join for members that come when they will, so it serves a parent that has failed. It waits for
+// each as long as that keeps its parent.
+func (c *Child) Gather(ctx context.Context, members []int, patience Patience) (*Mesh, error) {
+	c.members = members
+	c.node.gathering.Store(c)
+	m, err := c.join(ctx, members, patience)
+	if m.gathering.Store(nil); err != nil {
+		// Those that come later must still hear why.
+		m.Leave(Departure{Cause: m.passedOn(err)})
+		context.AfterFunc(c.parent.ctx, m.Close)
+		return nil, err
+	}
+	return m, nil
+}
+
+func (c *Child) mayStillCome(ctx context.Context, rank int) bool {
+	_, err := c.parent.call(ctx, c.parent.real(c.members[rank]), greeting{IsProbe: true})
+	return err == nil
+}
+
+func (c *Child) join(ctx context.Context, members []int, patience Patience) (*Mesh, error) {
 	cards := make([]card, len(members))
 	for rank, member := range members {
 		inParent := c.parent.card(c.parent.real(member))
@@ -39,13 +69,11 @@ func (c *Child) Join(ctx context.Context, members []int, patience Patience) (*Me
 	m := c.node.seat(c.parent.id.derive(cards[0].service), slices.Index(members, c.parent.Rank()), cards, patience)
 	c.node = nil
 	// This connects the ranks that pass on a failure.
-	if _, err := AllGather(ctx, m, struct{}{}); err != nil {
-		return nil, m.abandon(err)
-	}
-	return m, nil
+	_, err := AllGather(ctx, m, struct{}{})
+	return m, err
 }
 
-// Close gives up the place, unless Join has been called.
+// Close gives up the place, unless Join or Gather has been called.
 func (c *Child) Close() {
 	if c.node != nil {
 		c.node.close()

@@ -34,7 +34,9 @@ func exited(who string) *fault.Error {
 }
 
 func clipped(cause *fault.Error) *fault.Error {
-	return &fault.Error{Code: cause.Code, Message: cause.Message[:min(len(cause.Message), maxCauseBytes)]}
+	cause = fault.Blaming(cause)
+	cause.Message = cause.Message[:min(len(cause.Message), maxCauseBytes)]
+	return cause
 }
 
 // received makes sure that a cause from the wire is a failure.
@@ -162,6 +164,7 @@ func (n *node) hearOfLeaving(from *peer, f switchboard.Frame) error {
 
 func (n *node) depart(p *peer, departure *Departure) {
 	if p.departure == nil && !n.isClosed {
+		departure = &Departure{fault.Blaming(departure.Cause, p.rank), departure.FailsAll}
 		p.departure, n.departed = departure, append(n.departed, p.rank)
 		p.signal()
 		n.spread(&rumour{p.rank, Departure{clipped(departure.Cause), departure.FailsAll}})
@@ -199,7 +202,8 @@ func (n *node) absence(rank int, err error) *Departure {
 		if first := n.firstLeaver; first.Rank == rank || first.FailsAll {
 			return &first.Departure
 		}
-		return &Departure{Cause: &fault.Error{Code: fault.Remote, Message: who + " has left; the first to leave: " + n.firstLeaver.Cause.Message}}
+		first := n.firstLeaver.Cause
+		return &Departure{Cause: fault.Blaming(fault.Remote.Errorf("%s has left; the first to leave: %v", who, first), first.Blamed...)}
 	case <-time.After(rumourLimit):
 	case <-n.ctx.Done():
 	}

@@ -36,7 +36,7 @@ func (m *Mesh) gather(ctx context.Context, held [][]byte, take func(rank int, va
 			return err
 		}
 		takers = append(takers, to)
-		f, err := m.receive(ctx, from)
+		f, err := m.receive(ctx, from, len(takers)-1)
 		if err != nil {
 			return err
 		}
@@ -52,7 +52,7 @@ func (m *Mesh) gather(ctx context.Context, held [][]byte, take func(rank int, va
 	}
 	// The process may exit as soon as this returns, and the others still need what it has queued.
 	for _, to := range takers {
-		if err := m.await(ctx, to, "init", func(p *peer) bool { return p.isFlushed() || p.departure != nil }); err != nil {
+		if err := m.await(ctx, to, m.patience.start("init", 0), func(p *peer) bool { return p.isFlushed() || p.departure != nil }); err != nil {
 			return err
 		}
 	}

@@ -120,7 +120,7 @@ func (n *node) rendezvous(ctx context.Context, ids []ID) (next []byte, err error
 }
 
 func (n *node) awaitRoots(ctx context.Context, visits []*visit, results <-chan error) (err error) {
-	clock := n.patience.start("init")
+	clock := n.patience.start("init", 0)
 	defer clock.stop()
 	for left := len(visits); left > 0 && err == nil; {
 		select {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -68,6 +69,9 @@ func (m *Mesh) Patience() Patience { return m.patience }
 // Describe names a rank, and where to find it.
 func (m *Mesh) Describe(rank int) string { return m.describe(m.real(rank)) }
 
+// Locate gives the parts of Describe.
+func (m *Mesh) Locate(rank int) Whereabouts { return m.card(m.real(rank)).locate(m.real(rank)) }
+
 // Machine is equal for ranks that can pass each other descriptors.
 func (m *Mesh) Machine(rank int) [16]byte { return switchboard.Machine(m.card(m.real(rank)).process) }
 
@@ -92,22 +96,27 @@ func (m *Mesh) Send(rank int, message any, file *os.File) error {
 	if err != nil {
 		return err
 	}
-	if file != nil {
+	return m.sendCopy(rank, switchboard.Frame{Kind: kindMessage, Body: body, File: file})
+}
+
+// sendCopy leaves the frame's file to the caller.
+func (m *Mesh) sendCopy(rank int, f switchboard.Frame) error {
+	if f.File != nil {
 		if m.Machine(rank) != m.Machine(m.Rank()) {
 			return fault.Internal.Errorf("%s is on another machine, and cannot be given a descriptor", m.Describe(rank))
 		}
-		fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+		fd, err := unix.FcntlInt(f.File.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 		if err != nil {
 			return fmt.Errorf("sending to rank %d: %w", m.real(rank), err)
 		}
-		file = os.NewFile(uintptr(fd), file.Name())
+		f.File = os.NewFile(uintptr(fd), f.File.Name())
 	}
-	return m.send(m.real(rank), switchboard.Frame{Kind: kindMessage, Body: body, File: file})
+	return m.send(m.real(rank), f)
 }
 
 // Receive waits for a rank's next message. The caller closes the file, if there is one.
 func (m *Mesh) Receive(ctx context.Context, rank int, message any) (*os.File, error) {
-	f, err := m.receive(ctx, m.real(rank))
+	f, err := m.receive(ctx, m.real(rank), 0)
 	if err != nil {
 		return nil, err
 	}
@@ -123,8 +132,11 @@ func (n *node) send(rank int, f switchboard.Frame) error {
 	return nil
 }
 
-func (n *node) receive(ctx context.Context, rank int) (f switchboard.Frame, err error) {
-	err = n.await(ctx, rank, "init", func(p *peer) (isThere bool) {
+// receive waits a little past the timeout in a later round, since a rank that has found the true culprit
+// in an earlier one may be about to say so.
+func (n *node) receive(ctx context.Context, rank, round int) (f switchboard.Frame, err error) {
+	const gracePerRound = 250 * time.Millisecond
+	err = n.await(ctx, rank, n.patience.start("init", time.Duration(round)*gracePerRound), func(p *peer) (isThere bool) {
 		f, isThere = p.inbox.pop()
 		return isThere
 	})

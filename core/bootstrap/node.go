@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"sync"
+	"sync/atomic"
 
 	"tutti/core/bootstrap/switchboard"
 	"tutti/core/config"
@@ -29,6 +30,8 @@ type node struct {
 	cancel  context.CancelCauseFunc
 	workers switchboard.Workers
 	notices noticeboard
+	// gathering is set while a child waits for members that may not listen yet.
+	gathering atomic.Pointer[Child]
 
 	mutex sync.Mutex // guards the rest, and the peers
 	// cards has an entry for each rank, and peers one for each that has been needed.
@@ -92,13 +95,16 @@ type greeting struct {
 	Card []byte
 	// Label is set for a stream, and nil for the pair's own connection.
 	Label *string `json:",omitempty"`
+	// IsProbe only asks whether the rank is there, and is declined.
+	IsProbe bool `json:",omitempty"`
 }
 
 // call makes a new connection to a rank, or returns nil if that declines it.
-func (n *node) call(ctx context.Context, rank int, label *string) (*switchboard.Conn, error) {
+func (n *node) call(ctx context.Context, rank int, g greeting) (*switchboard.Conn, error) {
+	g.From, g.Card = n.rank, n.card(n.rank).wire()
 	theirs, isAccepted := n.card(rank), false
 	call := switchboard.Call{To: theirs.address(), Service: theirs.service, Key: n.key, Settings: &n.settings}
-	c, err := n.board.Dial(ctx, call, greeting{n.rank, n.card(n.rank).wire(), label}, &isAccepted)
+	c, err := n.board.Dial(ctx, call, g, &isAccepted)
 	if err == nil && !isAccepted {
 		c.Close()
 		return nil, nil
@@ -145,7 +151,7 @@ func (n *node) admit(c *switchboard.Conn, request []byte) bool {
 	if g.Label != nil {
 		isAccepted = n.farewell == nil && len(p.parked) < maxParked
 	}
-	if c.Send(isAccepted) != nil || !isAccepted {
+	if isAccepted = isAccepted && !g.IsProbe; c.Send(isAccepted) != nil || !isAccepted {
 		return false
 	}
 	if g.Label != nil {
@@ -158,8 +164,7 @@ func (n *node) admit(c *switchboard.Conn, request []byte) bool {
 
 // await waits until a condition on a peer holds, which it tests under the mutex. It connects to the
 // peer, and fails if that has left.
-func (n *node) await(ctx context.Context, rank int, activity string, holds func(*peer) bool) error {
-	clock := n.patience.start(activity)
+func (n *node) await(ctx context.Context, rank int, clock *clock, holds func(*peer) bool) error {
 	defer clock.stop()
 	for {
 		var changed <-chan struct{}
@@ -211,6 +216,7 @@ func (n *node) close() {
 		}
 	})
 	n.workers.Wait()
+	n.notices.discard()
 	n.locked(func() {
 		for _, p := range n.peers {
 			p.inbox.discard()

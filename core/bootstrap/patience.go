@@ -22,7 +22,7 @@ type Patience struct {
 
 // Exceeded returns the error for a wait that has passed the timeout.
 func (p Patience) Exceeded(activity string, late []int) error {
-	return fault.Remote.Errorf("rank %d waited %v (TUTTI_TIMEOUT) in %s for %s", p.Rank, p.Timeout, activity, listRanks(late))
+	return fault.Blaming(fault.Remote.Errorf("rank %d waited %v (TUTTI_TIMEOUT) in %s for %s", p.Rank, p.Timeout, activity, listRanks(late)), late...)
 }
 
 // Warn reports a wait that has passed WarnAfter.
@@ -55,11 +55,11 @@ type clock struct {
 	isFinal  bool
 }
 
-func (p Patience) start(activity string) *clock {
+func (p Patience) start(activity string, grace time.Duration) *clock {
 	if p.Timeout > 0 && p.Timeout <= WarnAfter {
-		return &clock{p, activity, time.NewTimer(p.Timeout), true}
+		return &clock{p, activity, time.NewTimer(p.Timeout + grace), true}
 	}
-	return &clock{p, activity, time.NewTimer(WarnAfter), false}
+	return &clock{p, activity, time.NewTimer(WarnAfter + grace), false}
 }
 
 func (c *clock) stop() { c.timer.Stop() }

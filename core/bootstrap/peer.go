@@ -84,8 +84,11 @@ func (n *node) connect(p *peer) {
 // dial is a worker. A peer that declines is calling this rank, but may die before it gets through.
 func (n *node) dial(p *peer) {
 	for pause, isDone := time.Millisecond, false; !isDone; pause = min(2*pause, time.Second) {
-		c, err := n.call(n.ctx, p.rank, nil)
+		c, err := n.call(n.ctx, p.rank, greeting{})
 		var departure *Departure
+		if child := n.gathering.Load(); child != nil && errors.Is(err, switchboard.ErrNoService) && child.mayStillCome(n.ctx, p.rank) {
+			err, pause = nil, min(pause, 50*time.Millisecond)
+		}
 		if err != nil {
 			departure = n.absence(p.rank, err)
 		}
@@ -214,11 +217,12 @@ var errOverflow = errors.New("too many of its messages are unread")
 
 // dispatch acts on a frame, and takes over its file. It is called without the mutex.
 func (n *node) dispatch(p *peer, f switchboard.Frame) (err error) {
+	if f.Kind == kindNotice {
+		defer n.locked(p.signal)
+		return n.notices.deliver(p.rank, f)
+	}
 	if f.Kind != kindMessage {
 		_ = f.File.Close()
-	}
-	if f.Kind == kindNotice {
-		return n.notices.deliver(p.rank, f.Body)
 	}
 	n.mutex.Lock()
 	defer n.mutex.Unlock()

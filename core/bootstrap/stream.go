@@ -57,7 +57,7 @@ func (m *Mesh) Open(ctx context.Context, rank int, label string) (Stream, error)
 	case rank > m.rank:
 		c, err = m.dialStream(ctx, rank, label)
 	default:
-		err = m.await(ctx, rank, "connecting", func(p *peer) bool { c = p.claim(label); return c != nil })
+		err = m.await(ctx, rank, m.patience.start("connecting", 0), func(p *peer) bool { c = p.claim(label); return c != nil })
 	}
 	if err != nil {
 		return nil, err
@@ -92,10 +92,10 @@ func (n *node) dialStream(ctx context.Context, rank int, label string) (*switchb
 	n.watch(rank)
 	caller.Go(func() {
 		// A peer that declines has left, or has too many streams to claim first.
-		made, err := n.call(calling, rank, &label)
+		made, err := n.call(calling, rank, greeting{Label: &label})
 		for made == nil && err == nil {
 			if err = switchboard.Pause(calling, rumourLimit); err == nil {
-				made, err = n.call(calling, rank, &label)
+				made, err = n.call(calling, rank, greeting{Label: &label})
 			}
 		}
 		n.locked(func() {
@@ -106,7 +106,7 @@ func (n *node) dialStream(ctx context.Context, rank int, label string) (*switchb
 			n.peer(rank).signal()
 		})
 	})
-	err := n.await(ctx, rank, "connecting", func(*peer) bool { return c != nil || failure != nil })
+	err := n.await(ctx, rank, n.patience.start("connecting", 0), func(*peer) bool { return c != nil || failure != nil })
 	stop()
 	caller.Wait()
 	if c != nil {

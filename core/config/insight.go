@@ -7,16 +7,22 @@ import (
 	"tutti/core/diag"
 )
 
-// Insight is the settings of profilers and tracing.
+// Insight is the settings of profilers, tracing and reports.
 type Insight struct {
 	// NVTXTool is the path of the library that takes NVTX ranges.
-	NVTXTool    string
-	DisableNVTX bool
+	NVTXTool         string
+	DisableNVTX      bool
+	DisableStatus    bool
+	FailureDirectory string
 }
 
 var defaultInsight = Insight{}
 
 var insightTable = []Setting{
+	{"TUTTI_FAILURE_DIR", "A directory in which each rank that fails leaves a JSON file: the error, the ranks at fault, and its latest calls", false,
+		func(s *Settings, v string) error { s.Insight.FailureDirectory = v; return nil }},
+	{"NCCL_RAS_ENABLE", "0 keeps `tutti status` from seeing the process. That uses a local socket, and never `NCCL_RAS_ADDR`", false,
+		func(s *Settings, v string) error { return inverse(&s.Insight.DisableStatus, v) }},
 	{"NCCL_DEBUG_TIMESTAMP_LEVELS", "The levels whose lines start with the time, or `ALL`; a leading `^` inverts. Unset: `WARN`", false, readStampedLevels},
 	{"NCCL_DEBUG_TIMESTAMP_FORMAT", "The time's format, for `strftime`, with `%3f` for 3 digits of the second and `_` for a space. Unset: `[%F_%T]_`", false,
 		func(s *Settings, v string) error { s.Log.StampFormat = v; return nil }},

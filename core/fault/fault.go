@@ -25,16 +25,18 @@ const (
 type Error struct {
 	Code    Code
 	Message string
+	// Blamed lists the ranks at fault, where that is known.
+	Blamed []int `json:",omitempty"`
 }
 
 func (e *Error) Error() string { return e.Message }
 
 // ErrInProgress tells the caller of a non-blocking communicator to poll it.
-var ErrInProgress = &Error{InProgress, "in progress"}
+var ErrInProgress = &Error{Code: InProgress, Message: "in progress"}
 
 // Errorf returns an error with the code c.
 func (c Code) Errorf(format string, args ...any) error {
-	return &Error{c, fmt.Sprintf(format, args...)}
+	return &Error{Code: c, Message: fmt.Sprintf(format, args...)}
 }
 
 // CodeOf returns the code that err carries. An error without one came from the operating system.
@@ -48,8 +50,25 @@ func CodeOf(err error) Code {
 	return System
 }
 
-// Flatten returns err's code with its whole message.
-func Flatten(err error) *Error { return &Error{CodeOf(err), err.Error()} }
+// Flatten returns err's code and blame with its whole message.
+func Flatten(err error) *Error {
+	flat := &Error{Code: CodeOf(err), Message: err.Error()}
+	if coded, ok := errors.AsType[*Error](err); ok {
+		flat.Blamed = coded.Blamed
+	}
+	return flat
+}
+
+// Blaming is Flatten, with some ranks blamed unless others already are.
+func Blaming(err error, ranks ...int) *Error {
+	const mostBlamed = 64
+	flat := Flatten(err)
+	if len(flat.Blamed) == 0 {
+		flat.Blamed = ranks
+	}
+	flat.Blamed = flat.Blamed[:min(len(flat.Blamed), mostBlamed)]
+	return flat
+}
 
 // Guard runs f and returns a panic as an error. Every goroutine runs under it, since a panic would
 // end the host program.

@@ -3,13 +3,15 @@
 package health
 
 import (
-	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"tutti/core/bootstrap"
+	"tutti/core/config"
+	"tutti/core/diag"
 	"tutti/core/fault"
+	"tutti/core/standing"
 	"tutti/core/status"
 )
 
@@ -23,7 +25,7 @@ const (
 
 type failure struct {
 	*fault.Error
-	at time.Time
+	described *standing.Failure
 }
 
 // Options describes what a Monitor watches.
@@ -37,21 +39,31 @@ type Options struct {
 	Turnstile *status.Turnstile
 	// Holds is set where calls are queued: a failed one then holds its stream until Stop.
 	Holds bool
+	// Name is the application's for the communicator, and Issued holds its latest calls.
+	Name   string
+	Issued *status.Notes
+	config.Insight
 }
 
 // Monitor watches one rank of one communicator. The first failure sticks.
 type Monitor struct {
 	Options
+	id string
+	// failing is held while the failure is announced, which comes before anyone can act on it.
+	failing sync.Mutex
 	failure atomic.Pointer[failure]
 	isRead  atomic.Bool
 	gossip  gossip
+	// wait is nil unless the rank is stuck.
+	wait     atomic.Pointer[standing.Wait]
+	contacts contacts
 
 	stopOnce      sync.Once
 	stop, stopped chan struct{}
 
 	// The watching goroutine's own. gone holds the seats whose peers are known to have left.
-	gone     map[int]*absence
-	warnedAt time.Time
+	gone                 map[int]*absence
+	warnedAt, reportedAt time.Time
 	// arrivals is this rank's count at the turnstile, which has not changed since arrivedAt.
 	arrivals  uint64
 	arrivedAt time.Time
@@ -60,6 +72,14 @@ type Monitor struct {
 // Start starts watching.
 func Start(options Options) *Monitor {
 	m := &Monitor{Options: options, gone: map[int]*absence{}, stop: make(chan struct{}), stopped: make(chan struct{})}
+	id := m.Mesh.ID()
+	m.id, m.contacts.byRank = id.Name(), map[int]contact{}
+	m.takeQuestions()
+	if monitors.Store(m, nil); !m.DisableStatus {
+		if err := serveStatus(); err != nil {
+			m.Mesh.Patience().Log.Info(diag.Init, "tutti status will not see this process: %v", err)
+		}
+	}
 	for _, rank := range m.Node {
 		if rank != m.Mesh.Rank() {
 			m.Mesh.Watch(rank)
@@ -80,7 +100,8 @@ func Start(options Options) *Monitor {
 // Stop ends the watching, and every wait of the executor. Calls that it cuts short fail with the cause.
 func (m *Monitor) Stop(cause error) {
 	m.stopOnce.Do(func() {
-		m.failure.CompareAndSwap(nil, &failure{fault.Flatten(cause), time.Now()})
+		monitors.Delete(m)
+		m.record(fault.Flatten(cause), func(*standing.Failure) {})
 		m.Record.Order(status.Release)
 		m.openGate()
 		close(m.stop)
@@ -103,12 +124,12 @@ func (m *Monitor) Err() error {
 
 // Fail fails the communicator for a reason of this rank's own.
 func (m *Monitor) Fail(err error) {
-	m.fail(fault.Flatten(err), bootstrap.Departure{Cause: Passed(m.Mesh, "failed", err)})
+	m.fail(fault.Blaming(err, m.Mesh.Rank()), bootstrap.Departure{Cause: Passed(m.Mesh, "failed", err)})
 }
 
 // Blame returns the error that other ranks get when this one has done something that ends their calls.
 func Blame(mesh *bootstrap.Mesh, deed string) *fault.Error {
-	return &fault.Error{Code: fault.Remote, Message: mesh.Describe(mesh.Rank()) + " " + deed}
+	return fault.Blaming(fault.Remote.Errorf("%s %s", mesh.Describe(mesh.Rank()), deed), mesh.Rank())
 }
 
 // Passed returns what other ranks are told of this one's error. One that already names a rank as
@@ -120,11 +141,28 @@ func Passed(mesh *bootstrap.Mesh, deed string, err error) *fault.Error {
 	return Blame(mesh, deed+": "+err.Error())
 }
 
+// record keeps the first failure, after it has given that to announce.
+func (m *Monitor) record(err *fault.Error, announce func(*standing.Failure)) (isFirst bool) {
+	m.failing.Lock()
+	defer m.failing.Unlock()
+	if m.HasFailed() {
+		return false
+	}
+	described := standing.NewFailure(err, m.Mesh)
+	announce(described)
+	m.failure.Store(&failure{err, described})
+	return true
+}
+
 func (m *Monitor) fail(err *fault.Error, departure bootstrap.Departure) {
-	if !m.failure.CompareAndSwap(nil, &failure{err, time.Now()}) {
+	announce := func(f *standing.Failure) {
+		s := m.standing(true)
+		s.Failure = f
+		s.Announce(m.Mesh.Patience().Log, m.FailureDirectory)
+	}
+	if !m.record(err, announce) {
 		return
 	}
-	m.Mesh.Patience().Log.Alert("rank %d has failed: %v", m.Mesh.Rank(), err)
 	m.Mesh.Leave(departure)
 	if !m.Holds {
 		m.Record.Order(status.Release)
@@ -151,7 +189,7 @@ func (m *Monitor) watch() error {
 			}
 		} else if m.isRead.Load() {
 			return nil
-		} else if time.Since(f.at) > unreadLimit {
+		} else if time.Since(f.described.Time) > unreadLimit {
 			m.Record.Order(status.Trap)
 		}
 	}
@@ -176,13 +214,19 @@ func (m *Monitor) openGate() {
 }
 
 func (m *Monitor) check() *bootstrap.Departure {
-	if cause := m.findDisagreement(); cause != nil {
-		return &bootstrap.Departure{Cause: cause, FailsAll: true}
+	for _, find := range [...]func() *bootstrap.Departure{m.failureOfAll, m.findDisagreement, m.checkWaits, m.checkLinks} {
+		if departure := find(); departure != nil {
+			return departure
+		}
 	}
+	return nil
+}
+
+func (m *Monitor) failureOfAll() *bootstrap.Departure {
 	for _, rank := range m.Mesh.Departed() {
 		if departure := m.Mesh.DepartureOf(rank); departure.FailsAll {
 			return departure
 		}
 	}
-	return cmp.Or(m.checkWaits(), m.checkLinks())
+	return nil
 }

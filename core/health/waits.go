@@ -1,7 +1,6 @@
 package health
 
 import (
-	"slices"
 	"time"
 
 	"tutti/core/bootstrap"
@@ -13,6 +12,8 @@ import (
 type Links interface {
 	// Link returns the one in a seat, or for status.ProxySeat one that has a message to send.
 	Link(seat int) (Link, bool)
+	// LastCall returns the note of the last collective that has come from a rank, or zeros.
+	LastCall(rank int) status.Words
 	// Broken returns the first that has failed for a reason other than its peer's closing it.
 	Broken() (Link, bool)
 }
@@ -24,8 +25,16 @@ type Link struct {
 	// Ending is why nothing more will arrive, or nil.
 	Ending  error
 	EndedAt time.Time
-	// Receives holds this rank's notes of transfers, and Sends the peer's.
-	Receives, Sends *status.Notes
+	// Mine and Theirs are the two ends' notes of the link's traffic, if that is known.
+	Mine, Theirs *status.Notes
+}
+
+// ends lists the ranks of which either may be at fault for a broken link.
+func (l Link) ends(me int) []int {
+	if l.Peer < 0 {
+		return []int{me}
+	}
+	return []int{me, l.Peer}
 }
 
 // newsTime is how far apart a peer's departure and its last data may come, as they take different ways.
@@ -39,35 +48,23 @@ type absence struct {
 }
 
 func (m *Monitor) checkWaits() *bootstrap.Departure {
-	var late []int
-	var longest time.Duration
+	var s stall
 	for wait := range m.Record.TakeWaits {
 		link, isKnown := m.linkAt(wait.Seat)
 		if !isKnown {
 			continue
 		}
-		if link.Receives != nil {
-			if d, differs := status.FirstDisagreement(link.Receives, link.Sends); differs {
-				return &bootstrap.Departure{Cause: describe(d, m.Mesh.Rank(), link.Peer), FailsAll: true}
+		if link.Mine != nil {
+			if d, differs := status.FirstDisagreement(link.Mine, link.Theirs); differs {
+				return m.settle(d, link.Peer)
 			}
 		}
 		if departure := m.departureAt(link); departure != nil && m.isInVain(wait, link) {
 			return departure
 		}
-		if longest = max(longest, wait.For); link.Peer >= 0 && !slices.Contains(late, link.Peer) {
-			late = append(late, link.Peer)
-		}
+		s.add(wait, link.Peer)
 	}
-	slices.Sort(late)
-	patience := m.Mesh.Patience()
-	if patience.Timeout > 0 && longest >= patience.Timeout {
-		return &bootstrap.Departure{Cause: fault.Flatten(patience.Exceeded("a call", late))}
-	}
-	if longest >= bootstrap.WarnAfter && time.Since(m.warnedAt) > longest {
-		m.warnedAt = time.Now()
-		patience.Warn("a call", late)
-	}
-	return nil
+	return m.checkStall(s)
 }
 
 func (m *Monitor) linkAt(seat int) (Link, bool) {
@@ -86,7 +83,7 @@ func (m *Monitor) departureAt(link Link) *bootstrap.Departure {
 		return m.Mesh.DepartureOf(link.Peer)
 	}
 	if link.Ending != nil && time.Since(link.EndedAt) > newsTime {
-		return &bootstrap.Departure{Cause: fault.Flatten(link.Ending)}
+		return &bootstrap.Departure{Cause: fault.Blaming(link.Ending, link.ends(m.Mesh.Rank())...)}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"fmt"
 	"sync/atomic"
 
 	"tutti/core/coll"
@@ -24,6 +25,20 @@ func (s Signature) What() uint32 {
 	return uint32(s.Kind)<<28 | uint32(s.Type)<<24 | uint32(s.Op)<<20 | uint32(s.Root)
 }
 
+// String spells a collective, or a transfer whose Root is the peer, as the application has called it.
+func (s Signature) String() string {
+	text := fmt.Sprintf("nccl%v(%d bytes", s.Kind, s.Count)
+	if s.Kind.Reduces() {
+		text = fmt.Sprintf("nccl%v(count %d, %v, %v", s.Kind, s.Count, s.Type, s.Op)
+	}
+	if s.Kind.Rooted() {
+		text += fmt.Sprint(", root ", s.Root)
+	} else if s.Kind >= coll.Collectives {
+		text += fmt.Sprint(", peer ", s.Root)
+	}
+	return text + ")"
+}
+
 // Hash is the part of the signature that travels in each message's flag.
 func (s Signature) Hash() uint32 {
 	mixed := (s.Count + uint64(s.What())*0xd6e8feb86659fd93) * 0x9e3779b97f4a7c15
@@ -40,13 +55,6 @@ func (n *Note) Store(number uint32, s Signature) {
 	n.second.Store(uint64(number)<<32 | uint64(s.What()))
 }
 
-func (n *Note) load() (number uint32, s Signature, isWhole bool) {
-	first, second := n.first.Load(), n.second.Load()
-	what := uint32(second)
-	s = Signature{coll.Kind(what >> 28), coll.Type(what >> 24 & 15), coll.Op(what >> 20 & 15), int(what & (1<<20 - 1)), first & MaxCount}
-	return uint32(second >> 32), s, first>>48 == second>>32&0xffff
-}
-
 // Disagreement is one call as two ranks made it.
 type Disagreement struct {
 	Number       uint32
@@ -55,13 +63,14 @@ type Disagreement struct {
 
 // Compare reports whether two notes describe the same call differently.
 func Compare(mine, theirs *Note) (Disagreement, bool) {
-	number, a, isWhole := mine.load()
-	theirNumber, b, theirsIsWhole := theirs.load()
-	return Disagreement{number, a, b}, isWhole && theirsIsWhole && number != 0 && number == theirNumber && a != b
+	x, y := mine.Words(), theirs.Words()
+	a, isWhole := x.Signature()
+	b, theirsIsWhole := y.Signature()
+	return Disagreement{x.Number(), a, b}, isWhole && theirsIsWhole && x.Number() == y.Number() && a != b
 }
 
 // NoteDepth exceeds the number of calls by which a rank can lead a peer that waits for it.
-const NoteDepth = 32
+const NoteDepth = 128
 
 // Notes holds the latest notes of a series, by number.
 type Notes [NoteDepth]Note
@@ -79,7 +88,7 @@ func FirstDisagreement(mine, theirs *Notes) (first Disagreement, isFound bool) {
 	return first, isFound
 }
 
-// Words is a note on its way to another node.
+// Words is a copy of a note.
 type Words [2]uint64
 
 // Number is the note's.
@@ -88,8 +97,34 @@ func (w Words) Number() uint32 { return uint32(w[1] >> 32) }
 // Words reads the note.
 func (n *Note) Words() Words { return Words{n.first.Load(), n.second.Load()} }
 
-// Put writes a note that has come from another node.
-func (n *Notes) Put(w Words) {
-	n.At(w.Number()).first.Store(w[0])
-	n.At(w.Number()).second.Store(w[1])
+// Signature reports false for a note that is unwritten or torn.
+func (w Words) Signature() (Signature, bool) {
+	what := uint32(w[1])
+	s := Signature{coll.Kind(what >> 28), coll.Type(what >> 24 & 15), coll.Op(what >> 20 & 15), int(what & (1<<20 - 1)), w[0] & MaxCount}
+	return s, w != Words{} && w[0]>>48 == w[1]>>32&0xffff
 }
+
+// IsAfter reports whether this is a whole note with a later number than another. Numbers wrap.
+func (w Words) IsAfter(other Words) bool {
+	_, isWhole := w.Signature()
+	return isWhole && (other == Words{} || int32(w.Number()-other.Number()) > 0)
+}
+
+// Newest returns the latest note, or zeros.
+func (n *Notes) Newest() (newest Words) {
+	for i := range n {
+		if w := n[i].Words(); w.IsAfter(newest) {
+			newest = w
+		}
+	}
+	return newest
+}
+
+// Set writes the note.
+func (n *Note) Set(w Words) {
+	n.first.Store(w[0])
+	n.second.Store(w[1])
+}
+
+// Put writes a note that has come from another node.
+func (n *Notes) Put(w Words) { n.At(w.Number()).Set(w) }

@@ -30,12 +30,14 @@ type Record struct {
 	// Departures counts the seats whose peers have left or failed. The monitor writes it.
 	Departures atomic.Uint64
 	// waits holds the latest Wait for each seat modulo their number: 16 bits of departures, 16 of the
-	// seat, and the time in units of 2^20 ns.
+	// seat, IsTransfer, and the time in units of 2^20 ns.
 	waits [coll.MaxRanks]atomic.Uint64
 	// Mismatches holds, by seat within the node, two notes of one call that differ. The executor writes them.
 	Mismatches [coll.MaxRanks]struct{ Mine, Theirs Note }
-	// Calls holds this rank's latest collectives, at least where there are several nodes.
+	// Calls holds this rank's latest collectives. On one node, a GPU writes them only when it has stalled for a while.
 	Calls Notes
+	// Latest holds, by seat within the node, the last collective that each rank had entered at such a stall.
+	Latest [coll.MaxRanks]Note
 	// Sent counts, by lane, the messages that the network has taken. The proxy writes it, and a batch ends
 	// only when it has caught up.
 	Sent [MaxLanes]atomic.Uint64
@@ -54,7 +56,10 @@ type Wait struct {
 	For  time.Duration
 	// Departures was read before the last poll, so those peers had sent all they ever will.
 	Departures uint64
+	IsTransfer bool
 }
+
+const transferBit = 1 << 31
 
 // Command returns the monitor's last command.
 func (r *Record) Command() Command { return Command(r.command.Load()) }
@@ -70,14 +75,18 @@ func (r *Record) Order(command Command) {
 
 // Report records a wait.
 func (r *Record) Report(wait Wait) {
-	r.waits[wait.Seat%len(r.waits)].Store(wait.Departures<<48 | uint64(wait.Seat)<<32 | uint64(uint32(wait.For>>20)))
+	word := wait.Departures<<48 | uint64(wait.Seat)<<32 | uint64(wait.For>>20)%transferBit
+	if wait.IsTransfer {
+		word |= transferBit
+	}
+	r.waits[wait.Seat%len(r.waits)].Store(word)
 }
 
 // TakeWaits yields the waits that were reported since it was last called.
 func (r *Record) TakeWaits(yield func(Wait) bool) {
 	for i := range r.waits {
 		word := r.waits[i].Swap(0)
-		if word != 0 && !yield(Wait{int(uint16(word >> 32)), time.Duration(uint32(word)) << 20, word >> 48}) {
+		if word != 0 && !yield(Wait{int(uint16(word >> 32)), time.Duration(word%transferBit) << 20, word >> 48, word&transferBit != 0}) {
 			return
 		}
 	}

@@ -24,12 +24,13 @@ const (
 	KernelBurst2
 	KernelBurst4
 	KernelBurst8
+	KernelWave
 	Kernels
 )
 
 // Name is the kernel's symbol.
 func (k Kernel) Name() string {
-	return [Kernels]string{"tuttiRun", "tuttiExchange", "tuttiUpload", "tuttiArrive", "tuttiBurst2", "tuttiBurst4", "tuttiBurst8"}[k]
+	return [Kernels]string{"tuttiRun", "tuttiExchange", "tuttiUpload", "tuttiArrive", "tuttiBurst2", "tuttiBurst4", "tuttiBurst8", "tuttiWave"}[k]
 }
 
 // RunsCalls reports whether the kernel's blocks are lanes.
@@ -47,12 +48,13 @@ type Encoder struct {
 	// Each parameter is an object of its own, as C may be given none that holds a Go pointer.
 	launch  *Launch
 	burst   *BurstLaunch
+	wave *Wave
 	upload  *Upload
 	arrival *Arrival
 	crowd   *atomic.Int32
 	store   *Store
-	// mostThreads is the size of the current batch's largest block.
-	mostThreads int
+	// mostThreads is the size of the current batch's largest block, which threadLimit bounds.
+	lanes, threadLimit, mostThreads int
 	// The launch being encoded.
 	data, code      []byte
 	sets            []placedSet
@@ -68,7 +70,7 @@ type placedSet struct {
 func NewEncoder(store *Store, w device.Wiring) *Encoder {
 	g := w.Geometry
 	comm := Communicator{
-		State: store.Address, Burst: Shape{uint32(g.Offset(fifo.Classes)), uint32(g.BurstSlotBytes)},
+		State: store.Address, Burst: Shape{uint32(g.BurstOffset()), uint32(g.BurstSlotBytes)},
 		Rank: uint32(w.Rank), Ranks: uint32(len(w.Links)), LaneBytes: uint32(g.LaneBytes()),
 	}
 	if slices.ContainsFunc(w.Links, func(l fifo.Link) bool { return l.IsFar }) {
@@ -78,6 +80,7 @@ func NewEncoder(store *Store, w device.Wiring) *Encoder {
 		launch: &Launch{Communicator: comm, OwnView: w.OwnView, AllView: w.AllView, Seats: comm.Ranks, JobRanks: uint32(w.JobRanks)},
 		burst:  &BurstLaunch{Communicator: comm}, upload: new(Upload), arrival: &Arrival{comm, w.Turnstile},
 		crowd: cmp.Or(w.Crowd, new(atomic.Int32)), store: store,
+		lanes: g.Lanes, threadLimit: cmp.Or(w.MaxThreads, MaxThreads),
 	}
 	if w.Proxy != nil {
 		e.launch.RemoteStatus = store.record
@@ -91,6 +94,7 @@ func NewEncoder(store *Store, w device.Wiring) *Encoder {
 	for peer, link := range w.Links[:min(len(w.Links), fifo.MaxBurstRanks)] {
 		e.burst.Inboxes[peer], e.burst.Outboxes[peer] = link.Inbox, link.Outbox
 	}
+	e.wave = &Wave{Communicator: comm, Inboxes: e.burst.Inboxes, Outboxes: e.burst.Outboxes}
 	return e
 }
 
@@ -105,7 +109,9 @@ func (e *Encoder) Seat(remote fifo.Remote) (int, error) {
 
 // Any one call fits in a launch, and so do a batch's transfers.
 const (
-	maxCodeBytes = MaxCallBytes - callBytes - 16
+	maxCodeBytes = MaxCallBytes - callBytes - maxDirectBytes
+	// maxDirectBytes holds a Direct, and a program with two links to each peer or an operation for each.
+	maxDirectBytes = 1 << 10
 	maxQueues    = program.MaxOps
 	_            = uint(TableBytes - device.MaxTransfers*transferBytes - maxQueues*queueBytes)
 )
@@ -118,15 +124,15 @@ func (e *Encoder) Encode(batch *device.Batch, isCounted bool, to Launcher) error
 	}
 	// A full block fills a multiprocessor. Smaller ones let up to four communicators be resident at
 	// once, where part of each could otherwise keep the rest of all from starting.
-	e.mostThreads = max(MaxThreads/int(max(e.crowd.Load(), 1))&^(MinThreads-1), MinThreads)
+	e.mostThreads = max(min(MaxThreads/int(max(e.crowd.Load(), 1)), e.threadLimit)&^(MinThreads-1), MinThreads)
 	for i := range batch.Calls {
 		if err := e.store.keep(batch.Calls[i].Programs); err != nil {
 			return err
 		}
 	}
 	for calls := batch.Calls; len(calls) > 0; {
-		count := e.placePrograms(calls)
-		if err := e.launchInTurns(calls[:count], to); err != nil {
+		count, err := e.launchSome(calls, to)
+		if err != nil {
 			return err
 		}
 		calls = calls[count:]
@@ -141,6 +147,15 @@ func (e *Encoder) Encode(batch *device.Batch, isCounted bool, to Launcher) error
 	return nil
 }
 
+// launchSome returns the number of calls that it has launched.
+func (e *Encoder) launchSome(calls []device.Call, to Launcher) (int, error) {
+	if startsWave(calls, 2) {
+		return e.launchWave(calls, to)
+	}
+	count := e.placePrograms(calls)
+	return count, e.launchInTurns(calls[:count], to)
+}
+
 func encodeCall(c *device.Call) Call {
 	alignment := uint64(16)
 	if c.Protocol != fifo.Simple {
@@ -152,7 +167,7 @@ func encodeCall(c *device.Call) Call {
 		SliceBytes: uint32(c.SliceBytes), Lanes: uint16(c.Lanes), Programs: uint8(len(c.Programs.Programs)),
 		Protocol: c.Protocol, Type: c.Signature.Type, Fold: c.Fold, Scaling: c.Scaling, IsLocal: c.IsLocal,
 		IsMisaligned: (uint64(c.Input|c.Output)|c.ChunkStride())%alignment != 0, Burst: c.Burst,
-		IsRooted: c.Signature.Kind.Rooted() && !c.IsLocal, IsResident: c.Programs.ResidentAt != 0,
+		IsResident: c.Programs.ResidentAt != 0, Rows: uint8(rowsOf(c)),
 	}
 }
 
@@ -177,26 +192,38 @@ func aligned(bytes int) int { return (bytes + 15) &^ 15 }
 // placePrograms gathers the code of as many calls as fit in a launch, and returns their number.
 func (e *Encoder) placePrograms(calls []device.Call) int {
 	e.code, e.sets = e.code[:0], e.sets[:0]
+	directs := 0
 	for i := range calls {
-		if i > 0 && (calls[i].Turns > 0 || calls[0].Turns > 0) {
+		c, before := &calls[i], len(e.code)
+		// A launch of their own pays for this many tiny calls.
+		if i > 0 && (c.Turns > 0 || calls[0].Turns > 0 || startsWave(calls[i:], 4)) {
 			return i
 		}
-		var code []byte
-		set := calls[i].Programs
-		if _, isPlaced := e.placeOf(set); !isPlaced && calls[i].Burst == 0 {
-			if code = set.Code; set.ResidentAt != 0 {
-				code = bytesOf(&set.ResidentAt)
-			}
+		if c.Burst == 0 {
+			e.place(c.Programs)
 		}
-		if aligned((i+1)*callBytes+len(e.code)+len(code)) > MaxCallBytes {
+		if c.Base != 0 {
+			e.place(c.Direct.Programs)
+			directs++
+		}
+		if i > 0 && (i+1)*callBytes+directs*sizeOf[Direct]()+len(e.code) > MaxCallBytes {
+			e.code = e.code[:before]
 			return i
-		}
-		if code != nil {
-			e.sets, e.code = append(e.sets, placedSet{set, len(e.code)}), append(e.code, code...)
-			e.code = slices.Grow(e.code, 16)[:aligned(len(e.code))]
 		}
 	}
 	return len(calls)
+}
+
+func (e *Encoder) place(set *program.Set) {
+	if _, isPlaced := e.placeOf(set); isPlaced {
+		return
+	}
+	code := set.Code
+	if set.ResidentAt != 0 {
+		code = bytesOf(&set.ResidentAt)
+	}
+	e.sets, e.code = append(e.sets, placedSet{set, len(e.code)}), append(e.code, code...)
+	e.code = slices.Grow(e.code, 16)[:aligned(len(e.code))]
 }
 
 func (e *Encoder) placeOf(set *program.Set) (int, bool) {
@@ -233,14 +260,29 @@ func (e *Encoder) launchCalls(calls []device.Call, onlyTick int, to Launcher) er
 		}
 	}
 	codeAt := len(calls) * callBytes
-	e.start(codeAt+len(e.code), len(calls))
+	directAt := codeAt + len(e.code)
+	bytes := directAt
+	for i := range calls {
+		if calls[i].Base != 0 {
+			bytes += sizeOf[Direct]()
+		}
+	}
+	e.start(bytes, len(calls))
 	copy(e.data[codeAt:], e.code)
 	for i := range calls {
 		c := &calls[i]
 		encoded, ops := encodeCall(c), 1
 		if encoded.OnlyTick = uint32(onlyTick); c.Burst == 0 {
 			at, _ := e.placeOf(c.Programs)
-			encoded.CodeAt, ops = uint32(codeAt+at), c.Programs.Width
+			encoded.CodeAt, ops = uint16(codeAt+at), c.Programs.Width
+		}
+		if c.Base != 0 {
+			at, _ := e.placeOf(c.Direct.Programs)
+			encoded.DirectAt = uint16(directAt)
+			directAt += copy(e.data[directAt:], bytesOf(&Direct{c.Exposure, c.Direct.ChunkBytes, uint32(c.Direct.SliceBytes), uint32(codeAt + at)}))
+			e.fit(device.Cut{Protocol: fifo.Simple}, 1)
+		} else if c.Direct != nil {
+			encoded.DirectAt = Declines
 		}
 		copy(e.data[i*callBytes:], bytesOf(&encoded))
 		e.fit(c.Cut, ops)

@@ -20,8 +20,11 @@ const (
 	InlineBytes = 896
 	// MaxCallBytes is the largest batch of collectives, and TableBytes of transfers.
 	MaxCallBytes = 4096
-	TableBytes   = 1 << 20
+	TableBytes   = 513 << 10
 	UploadBytes  = 4064
+	// WaveCalls and WaveRows bound a Wave.
+	WaveCalls = 112
+	WaveRows = fifo.RingRows / 2
 	// PageSeats is the number of seats in each of a State's Pages.
 	PageSeats = 512
 	Pages     = (program.MaxSeats + 1) / PageSeats
@@ -35,7 +38,9 @@ type Call struct {
 	What, Signature   uint32
 	SliceBytes        uint32
 	// CodeAt is where the batch holds the call's program.Set, or with IsResident its address.
-	CodeAt   uint32
+	CodeAt   uint16
+	// DirectAt is where it holds the call's Direct, or Declines, or 0 for a call that is always staged.
+	DirectAt uint16
 	Lanes    uint16
 	Programs uint8
 	Protocol fifo.Protocol
@@ -46,9 +51,21 @@ type Call struct {
 	// IsMisaligned is set if some chunk is not aligned to the protocol's packs.
 	IsMisaligned         bool
 	Burst                plan.Stages
-	IsRooted, IsResident bool
+	// Rows is the number that a tiny burst takes of the ring, and otherwise 0.
+	Rows uint8
+	IsResident bool
 	// OnlyTick, if not 0, is the one tick to run, counted from 1.
 	OnlyTick uint32
+}
+
+// Declines is the DirectAt of a rank whose buffers the others cannot reach.
+const Declines = 1
+
+// Direct is a device.Direct with its device.Exposure.
+type Direct struct {
+	device.Exposure
+	ChunkBytes         uint64
+	SliceBytes, CodeAt uint32
 }
 
 // Transfer is a device.Transfer.
@@ -70,15 +87,19 @@ type Peer struct {
 	Sent, Received, Credit [fifo.Classes]uint32
 	// Sends and Receives count the transfers that have used the lane.
 	Sends, Receives uint32
-	Pulls           uint32
-	// Incoming and Outgoing are the slots of a fifo.Remote.
+	Pulls           uint16
+	// Offers counts those made to the seat.
+	Offers uint16
+	// Incoming and Outgoing are the lane's part of the bulks, or the slots of a fifo.Remote.
 	Incoming, Outgoing uintptr
 }
 
 // Lane is the sequence state of one block, which it loads when it starts and stores when it ends.
 type Lane struct {
-	// Calls counts the collectives that have used the lane, and Bursts its rounds of burst messages.
-	Calls, Bursts uint32
+	// Calls counts the collectives that have used the lane, Bursts its rounds of burst messages, and Rows
+	// the ring's.
+	Calls uint32
+	Bursts, Rows uint16
 	// RemoteSends counts its messages to other nodes.
 	RemoteSends, _ uint32
 	Peers          [coll.MaxRanks]Peer
@@ -90,6 +111,10 @@ type State struct {
 	FinishedBlocks uint32
 	// IsAborted is set once a wait has been released. Later launches then do nothing.
 	IsAborted uint32
+	// WaveBlocks counts the blocks of a Wave that are done with the first lane's counts.
+	WaveBlocks uint64
+	// Rank and Ranks are the Communicator's.
+	Rank, Ranks uint32
 	// Status is the address of the status.Record.
 	Status uintptr
 	// Pages locates the seats for which a Lane has no room. A page holds a Peer by lane, then by seat.
@@ -137,6 +162,31 @@ type BurstLaunch struct {
 	Communicator
 	Call              Call
 	Inboxes, Outboxes [fifo.MaxBurstRanks]uintptr
+}
+
+// TinyCall is as much of a Call as a tiny burst needs.
+type TinyCall struct {
+	Input, Output   uintptr
+	What, Signature uint32
+	Bytes, Count    uint16
+	Burst           plan.Stages
+	Type            coll.Type
+	Fold            coll.Op
+	Scaling         device.Scaling
+}
+
+// Wave is the parameter of tuttiWave: consecutive tiny bursts, whose rows all run at once.
+type Wave struct {
+	Communicator
+	Inboxes, Outboxes [fifo.MaxBurstRanks]uintptr
+	// Factors holds the Scalar of a ByFactor call: for float64 second, and for the other types first.
+	Factors             [2]uint64
+	Count, Rows, Blocks uint32
+	_                   uint32
+	// CallOf gives each row's call, and FirstRow each call's first row.
+	CallOf   [WaveRows]uint8
+	FirstRow [WaveCalls]uint8
+	Calls    [WaveCalls]TinyCall
 }
 
 // Arrival is the parameter of tuttiArrive.

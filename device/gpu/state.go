@@ -25,6 +25,7 @@ type Store struct {
 	Address uintptr
 
 	memory       Memory
+	meter *atomic.Int64
 	record       uintptr
 	lanes, seats int
 	mappings     []device.Mapping
@@ -37,6 +38,7 @@ type Store struct {
 // NewStore makes a State that holds the addresses of a status.Record and of the links.
 func NewStore(memory Memory, record uintptr, w device.Wiring) (_ *Store, err error) {
 	s := &Store{memory: memory, record: record, lanes: w.Geometry.Lanes, seats: len(w.Links)}
+	s.meter, s.free, s.end = cmp.Or(w.Meter, new(atomic.Int64)), w.Spare.Address, w.Spare.Address+uintptr(w.Spare.Bytes)
 	s.scratch.CellBytes = uint32(slices.Max(w.Geometry.SlotBytes[:]))
 	if s.Address, err = s.take(int(s.headerAt(s.lanes))); err != nil {
 		return nil, err
@@ -44,9 +46,9 @@ func NewStore(memory Memory, record uintptr, w device.Wiring) (_ *Store, err err
 	var lanes []byte
 	for i := range s.lanes {
 		var lane Lane
-		offset := uintptr(i * w.Geometry.LaneBytes())
+		offset, inBulk := uintptr(i*w.Geometry.LaneBytes()), uintptr(i*w.Geometry.BulkLaneBytes())
 		for rank, link := range w.Links {
-			lane.Peers[rank] = Peer{Inbox: link.Inbox + offset, Outbox: link.Outbox + offset}
+			lane.Peers[rank] = Peer{Inbox: link.Inbox + offset, Outbox: link.Outbox + offset, Incoming: link.Incoming + inBulk, Outgoing: link.Outgoing + inBulk}
 			if link.Pulls {
 				lane.Peers[rank].Pulls = 1
 			}
@@ -55,7 +57,11 @@ func NewStore(memory Memory, record uintptr, w device.Wiring) (_ *Store, err err
 		lane.Peers[w.Rank] = Peer{Inbox: own, Outbox: own}
 		lanes = append(lanes, bytesOf(&lane)...)
 	}
-	if err := cmp.Or(memory.Write(s.Address+statusAt, bytesOf(&record)), memory.Write(s.Address+lanesAt, lanes)); err != nil {
+	head := struct {
+		rank, ranks uint32
+		status      uintptr
+	}{uint32(w.Rank), uint32(len(w.Links)), record}
+	if err := cmp.Or(memory.Write(s.Address+rankAt, bytesOf(&head)), memory.Write(s.Address+lanesAt, lanes)); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -67,14 +73,16 @@ func (s *Store) headerAt(lane int) uintptr {
 }
 
 func (s *Store) take(bytes int) (uintptr, error) {
-	const lineBytes, leastBytes = 128, 2 << 20
+	const lineBytes = 128
 	if bytes = (bytes + lineBytes - 1) &^ (lineBytes - 1); s.free+uintptr(bytes) > s.end {
-		mapping, err := s.memory.Zeroed(max(bytes, leastBytes))
+		whole := (bytes + device.Granule - 1) &^ (device.Granule - 1)
+		mapping, err := s.memory.Zeroed(whole)
 		if err != nil {
 			return 0, err
 		}
+		s.meter.Add(int64(whole))
 		s.mappings = append(s.mappings, mapping)
-		s.free, s.end = mapping.Address, mapping.Address+uintptr(max(bytes, leastBytes))
+		s.free, s.end = mapping.Address, mapping.Address+uintptr(whole)
 	}
 	s.free += uintptr(bytes)
 	return s.free - uintptr(bytes), nil

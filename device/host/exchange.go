@@ -22,7 +22,7 @@ func (e *executor) exchange(transfers []device.Transfer) bool {
 	e.queues = e.queues[:0]
 	for len(transfers) > 0 {
 		length := device.FirstQueue(transfers)
-		e.queues, transfers = append(e.queues, queue{link: e.links[transfers[0].Seat], transfers: transfers[:length]}), transfers[length:]
+		e.queues, transfers = append(e.queues, queue{link: e.links[transfers[0].Seat], transfers: transfers[:length], stall: stall{isTransfer: true}}), transfers[length:]
 	}
 	var pace pacer
 	for isStalled := false; ; isStalled = e.pause(&pace) {
@@ -33,7 +33,7 @@ func (e *executor) exchange(transfers []device.Transfer) bool {
 				continue
 			}
 			if e.advance(q) {
-				pace, q.stall = pacer{}, stall{}
+				pace, q.stall = pacer{}, stall{isTransfer: true}
 			} else if isStalled && !e.persist(&q.stall, q.link) {
 				return false
 			}

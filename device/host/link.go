@@ -39,7 +39,7 @@ func localLink(seat int, addresses fifo.Link, geometry fifo.Geometry) *link {
 	pipes := func(traffic fifo.Class) [2]pipe {
 		class := traffic.With(fifo.Simple)
 		offset := uintptr(geometry.Offset(class))
-		return l.pipes(class, addresses.Inbox+offset, addresses.Outbox+offset, geometry.SlotBytes[class])
+		return l.pipes(class, addresses.Incoming+offset, addresses.Outgoing+offset, geometry.SlotBytes[class])
 	}
 	l.collective, l.exchange = pipes(fifo.Collective), pipes(fifo.Exchange)
 	return l

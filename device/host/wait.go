@@ -43,17 +43,21 @@ func (e *executor) pause(p *pacer) bool {
 type stall struct {
 	since, reported time.Time
 	departures      uint64
+	isTransfer      bool
 }
 
 // persist follows each failed poll of a stalled wait, as its twin in the kernels does. False ends the wait.
 func (e *executor) persist(s *stall, l *link) bool {
 	now := time.Now()
 	if s.since.IsZero() {
-		*s = stall{since: now, reported: now}
+		s.since, s.reported = now, now
 	}
 	if now.Sub(s.reported) >= status.ReportInterval {
 		s.reported = now
-		e.record.Report(status.Wait{Seat: l.seat, For: now.Sub(s.since), Departures: s.departures})
+		e.record.Report(status.Wait{Seat: l.seat, For: now.Sub(s.since), Departures: s.departures, IsTransfer: s.isTransfer})
+		for _, n := range e.neighbours {
+			e.record.Latest[n.seat].Set(n.inbox.Calls.Newest())
+		}
 		if !l.isRemote {
 			e.showMismatch(l)(status.FirstDisagreement(l.receiveNotes, &l.inbox.Sends))
 			e.showMismatch(l)(status.FirstDisagreement(&e.record.Calls, &l.inbox.Calls))

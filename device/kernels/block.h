@@ -66,7 +66,7 @@ struct Block {
   State* state;
   volatile u32 isAborted;
   u16 nodeRanks;
-  bool readsFar;
+  bool readsFar, isExchange;
   Arithmetic arithmetic;
   Task tasks[MaxTasks];
   u16 units[MaxTasks];

@@ -1,6 +1,7 @@
 // Runs a small all-pairs plan in one burst. It is the path of least latency: a thread keeps the same
 // 8 bytes of every chunk through all stages, so there is no barrier and nothing to decode. Every rank
-// hears from every peer in each call, so two slots in turn need no credits.
+// hears from every peer in each call, so two slots in turn need no credits. A tiny call takes rows of the
+// ring instead, and fills them, so that no old line is ever left.
 #pragma once
 
 #include "element.h"
@@ -23,9 +24,9 @@ TUTTI_OUTLINE void storeBytes(char* at, Pack<2> pack, int bytes) {
 }
 
 // Waits for one line in the slow path.
-TUTTI_OUTLINE bool awaitLine(State* state, const char* inbox, u32 peer, Port line) {
+TUTTI_OUTLINE bool awaitLine(State* state, Culprit awaited, Port line) {
   for (Stall stall{}; !carriesFlags(loadLine(line), line); port::pause()) {
-    if (!report(stall, state, inbox, peer)) return false;
+    if (!report(stall, state, awaited)) return false;
   }
   return true;
 }
@@ -63,8 +64,8 @@ TUTTI_INLINE u32 rootOf(const Call& call) { return call.what & 0xfffff; }
 constexpr u32 AnyBurst = 0;
 
 // One thread's 8 bytes of each chunk, in a call among at most Fan ranks. With fixed Stages, the
-// buffers must consist of whole, aligned packs. Boxes gives each peer's inbox and outbox, and the
-// lane's offset from them.
+// buffers must consist of whole, aligned packs. Boxes gives each peer's inbox and outbox, the lane, and
+// its offset from them.
 template <int Fan, u32 Stages, class Boxes>
 struct Burst {
   using Packs = Pack<2>[Fan];
@@ -84,13 +85,14 @@ struct Burst {
 
   TUTTI_INLINE bool does(Stage stage) const { return ((Stages == AnyBurst ? call.burst : Stages) & stage) != 0; }
 
+  TUTTI_INLINE bool isTiny() const { return !(does(Reduces) && does(Gathers)) && call.rows != 0; }
   TUTTI_INLINE bool gives(u32 rank) const { return !does(FromRoot) || rank == rootOf(call); }
   TUTTI_INLINE bool takes(u32 rank) const { return !does(ToRoot) || rank == rootOf(call); }
 
   // Where no data flows, the first line still does, so that every rank hears from every peer.
-  TUTTI_INLINE bool hasLine(u32 from, u32 to) const { return (gives(from) && takes(to)) || at == 0; }
+  TUTTI_INLINE bool hasLine(u32 from, u32 to) const { return (gives(from) && takes(to)) || at == 0 || isTiny(); }
 
-  TUTTI_INLINE u32 inChunk() const { return port::block() * call.sliceBytes + at; }
+  TUTTI_INLINE u32 inChunk() const { return boxes.lane() * call.sliceBytes + at; }
   TUTTI_INLINE u32 offset(u32 chunk) const { return chunk * static_cast<u32>(call.chunkBytes) + inChunk(); }
 
   // The bytes that a chunk has from here on. Past the end of a short chunk, lines carry zeros.
@@ -98,7 +100,7 @@ struct Burst {
     return static_cast<u32>(call.bytes) - (does(Reduces) && does(Gathers) ? offset(chunk) : inChunk());
   }
 
-  TUTTI_INLINE bool isPastEnd(u32 chunk) const { return does(Reduces) && does(Gathers) && left(chunk) <= 0; }
+  TUTTI_INLINE bool isPastEnd(u32 chunk) const { return left(chunk) <= 0; }
   TUTTI_INLINE bool isRagged(u32 chunk) const { return Stages == AnyBurst && (call.isMisaligned || left(chunk) < 8); }
 
   TUTTI_INLINE Pack<2> load(u32 chunk) const {
@@ -120,12 +122,22 @@ struct Burst {
   // A message has the same number, and so the same place and flags, in every pair's FIFO.
   struct Round {
     u32 number, signature;
+    int place;
   };
 
-  TUTTI_INLINE Port line(char* box, Round round) const {
-    u32 slot = comm.burst.offset + round.number % BurstDepth * comm.burst.slotBytes;
-    return llPort(box + (boxes.laneOffset() + slot + 2 * at), round.number, round.signature);
+  TUTTI_INLINE Round slotRound(u32 number, u32 signature) const {
+    u32 slot = comm.burst.offset + number % BurstDepth * comm.burst.slotBytes;
+    return {number, signature, static_cast<int>(boxes.laneOffset() + slot + 2 * at)};
   }
+
+  // The ring ends where the first lane starts.
+  TUTTI_INLINE Round ringRound(u32 firstRow, u32 signature) const {
+    constexpr u32 RingBytes = RingRows * TinyRowBytes;
+    u32 position = firstRow * TinyRowBytes + at;
+    return {position / RingBytes % 256, signature, 2 * static_cast<int>(position % RingBytes - RingBytes)};
+  }
+
+  TUTTI_INLINE Port line(char* box, Round round) const { return llPort(box + round.place, round.number, round.signature); }
 
   TUTTI_INLINE void send(u32 peer, Round round, Pack<2> pack) const {
     if (!hasLine(comm.rank, peer)) return;
@@ -149,7 +161,8 @@ struct Burst {
       TUTTI_ROLLED
       for (u32 peer = 0; peer < comm.ranks; peer++) {
         if (peer == comm.rank || !hasLine(peer, comm.rank)) continue;
-        if (!awaitLine(comm.state, boxes.inbox(peer), peer, line(boxes.inbox(peer), round))) return false;
+        Culprit awaited{boxes.lane() == 0 ? boxes.inbox(peer) : nullptr, static_cast<u16>(peer), false};
+        if (!awaitLine(comm.state, awaited, line(boxes.inbox(peer), round))) return false;
       }
       TUTTI_UNROLL
       for (Pair& stale : lines) stale = {};
@@ -176,7 +189,7 @@ struct Burst {
 
   // The first thread clears what a round leaves of its slots, when that is due.
   TUTTI_INLINE void wipeRest(Round round) const {
-    if (!isWipeDue(round.number, BurstDepth) || at != 0) return;
+    if (!isWipeDue(round.number, BurstDepth) || at != 0 || isTiny()) return;
     u32 inSlice = call.chunkBytes - inChunk() < call.sliceBytes ? call.chunkBytes - inChunk() : call.sliceBytes;
     TUTTI_ROLLED
     for (u32 peer = 0; peer < comm.ranks; peer++) {
@@ -185,7 +198,10 @@ struct Burst {
     }
   }
 
-  TUTTI_INLINE bool exists() const { return at < call.sliceBytes && inChunk() < static_cast<u32>(call.chunkBytes); }
+  TUTTI_INLINE bool exists() const {
+    if (isTiny()) return at < call.rows * TinyRowBytes;
+    return at < call.sliceBytes && inChunk() < static_cast<u32>(call.chunkBytes);
+  }
 
   // The counts are the lane's from before the call. They are first used after the input has been
   // asked for, so that the caller's load of them overlaps that. False means aborted.
@@ -194,7 +210,8 @@ struct Burst {
     Packs packs{};
     if (does(Scatters)) eachPeer([&](u32 peer) { packs[peer] = load(peer); });
     if (wasAborted) return false;
-    Round round{counts.bursts, numberedSignature(call.signature, counts.calls + 1)};
+    u32 signature = numberedSignature(call.signature, counts.calls + 1);
+    Round round = isTiny() ? ringRound(counts.rows, signature) : slotRound(counts.bursts, signature);
     if (does(Scatters)) {
       eachPeer([&](u32 peer) { send(peer, round, packs[peer]); });
     } else {
@@ -205,7 +222,7 @@ struct Burst {
       if (!receive(packs, round)) return false;
       own = fold(packs, own);
       if (does(Gathers)) {
-        round.number++;
+        round = slotRound(round.number + 1, signature);
         eachPeer([&](u32 peer) { send(peer, round, own); });
         wipeRest(round);
       }
@@ -219,7 +236,10 @@ struct Burst {
 };
 
 TUTTI_INLINE Counts afterBurst(Counts counts, const Call& call) {
-  return {counts.calls + 1, counts.bursts + 1 + ((call.burst & Reduces) != 0 && (call.burst & Gathers) != 0)};
+  counts.calls++;
+  counts.rows += call.rows;
+  if (call.rows == 0) counts.bursts += 1 + ((call.burst & Reduces) != 0 && (call.burst & Gathers) != 0);
+  return counts;
 }
 
 }  // namespace tutti

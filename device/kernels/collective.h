@@ -2,6 +2,7 @@
 // each tick it runs all the steps; an operation with lag k works on the slice begun k ticks ago.
 #pragma once
 
+#include "direct.h"
 #include "move.h"
 
 namespace tutti {
@@ -110,9 +111,10 @@ TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* co
     Signal& signal = block().signals[me];
     signal.at = 0;
     Link link = links[me];
-    if (link.multicast == Held) {
-      block().ports[me] = llPort(cellAt(call, code, link.seat), 0, 0);
-      block().scales[me] = unitScale(call.type);
+    if (link.multicast >= Held) {
+      char* slice = link.multicast == Held ? cellAt(call, code, link.seat) : directSlice(call, link, tick.position);
+      block().ports[me] = llPort(slice, 0, 0);
+      block().scales[me] = link.isRaw ? call.scalar : unitScale(call.type);
     } else if (tick.activeLags >> (link.lags >> Op::LagShift) & 1) {
       u32 fifoClass = link.multicast != 0 ? link.multicast : CollectiveLL + call.protocol;
       Message message =
@@ -136,10 +138,14 @@ TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* co
 
 // The boxes of a lane that has been loaded.
 struct LaneBoxes {
+  TUTTI_INLINE u32 lane() const { return port::block(); }
   TUTTI_INLINE u32 laneOffset() const { return 0; }
   TUTTI_INLINE char* inbox(u32 peer) const { return block().lane.peers[peer].inbox; }
   TUTTI_INLINE char* outbox(u32 peer) const { return block().lane.peers[peer].outbox; }
 };
+
+// Reduce, Broadcast, Gather and Scatter, by their numbers in coll.Kind.
+TUTTI_INLINE bool isRooted(const Call& call) { return 0b1101010 >> (call.what >> 28) & 1; }
 
 // Whether the call takes a number: it has peers, and has not begun in an earlier launch.
 TUTTI_INLINE bool isNew(const Call& call) { return !call.isLocal && call.onlyTick <= 1; }
@@ -150,11 +156,12 @@ TUTTI_INLINE Tick nextTick(const Call& call, Entry entry, Tick tick) {
 }
 
 // `number` counts the calls that this lane has served, this one included.
-TUTTI_INLINE bool runCall(const Launch& launch, const char* batch, const Call& call, u32 number) {
+TUTTI_INLINE bool runCall(const Launch& launch, const char* batch, Call& call, u32 number) {
   if (isNew(call)) postNote(launch.comm, call, number, LaneBoxes{});
   if (isNew(call) && launch.remoteStatus != nullptr && port::block() == 0 && port::thread() == port::threads() - 1) {
     port::storeRelaxed(launch.remoteStatus->calls + number % NoteDepth, makeNote(number, call.what, call.count));
   }
+  if (call.directAt != 0 && !negotiate(call, number)) return false;
   const char* code = batch + call.codeAt;
   if (call.isResident) code = *reinterpret_cast<const char* const*>(code);
   Entry entry = reinterpret_cast<const Entry*>(code)[call.programs == 1 ? 0 : port::block() % call.programs];
@@ -173,7 +180,8 @@ TUTTI_INLINE bool runCall(const Launch& launch, const char* batch, const Call& c
       entry = reinterpret_cast<const Entry*>(code)[tick.position / call.sliceBytes % call.programs];
     }
   } while (tick.activeLags != 0 && call.onlyTick == 0);
-  if (call.isRooted) checkNotes(launch.comm, call, number, LaneBoxes{});
+  if (call.directAt > Declines) return conclude();
+  if (!call.isLocal && isRooted(call)) checkNotes(launch.comm, call, number, LaneBoxes{});
   return true;
 }
 

@@ -104,12 +104,11 @@ struct Message {
 
   TUTTI_INLINE Port port(const Launch& launch) const {
     Shape shape = launch.shapes[fifoClass];
-    char* box = isSend != (protocol == Simple && link().pulls) ? link().outbox : link().inbox;
+    bool isOut = isSend != (protocol == Simple && link().pulls);
+    char* box = isOut ? link().outgoing : link().incoming;
+    if (fifoClass == ExchangeLL) box = isOut ? link().outbox : link().inbox;
     if (isMulticast()) box = multicastSlots(launch, shape);
-    if (isRemote(seat)) {
-      box = isSend ? link().outgoing : link().incoming;
-      shape.offset = 0;
-    }
+    if (isRemote(seat)) shape.offset = 0;
     return llPort(box + (shape.offset + (number & (depthOf(protocol) - 1)) * shape.slotBytes), number, signature);
   }
 

@@ -4,6 +4,7 @@
 #include "collective.h"
 #include "exchange.h"
 #include "turnstile.h"
+#include "wave.h"
 
 namespace tutti {
 
@@ -42,7 +43,7 @@ TUTTI_INLINE bool runCalls(const Launch& launch, Counts& counts) {
   }
   TUTTI_ROLLED
   for (u32 i = 0; i < launch.count; i++) {
-    const Call& call = reinterpret_cast<const Call*>(batch)[i];
+    Call& call = reinterpret_cast<Call*>(batch)[i];
     if (port::block() >= call.lanes) continue;
     if (call.burst != 0) {
       if (!runBurstInBatch(launch.comm, call, counts)) return false;
@@ -53,15 +54,27 @@ TUTTI_INLINE bool runCalls(const Launch& launch, Counts& counts) {
   return true;
 }
 
-TUTTI_INLINE void finish(const Communicator& comm, Counts counts, bool isDone) {
+// One thread stores the counts, once all are done.
+template <class Store>
+TUTTI_INLINE void finishWith(const Communicator& comm, bool isDone, Store storeCounts) {
   if (!isDone) comm.state->isAborted = true;
   port::barrier();
   // Any one thread admits the successor for its block. That must wait until the peers' blocks are
   // known to be resident, or the successor could take the room that they need.
   port::admitSuccessor();
   if (port::thread() != 0) return;
-  comm.state->lanes[port::block()].counts = counts;
+  storeCounts();
   if (comm.isCounted) port::countLocal(&comm.state->finishedBlocks);
+}
+
+TUTTI_INLINE void finish(const Communicator& comm, Counts counts, bool isDone) {
+  finishWith(comm, isDone, [&] { comm.state->lanes[port::block()].counts = counts; });
+}
+
+TUTTI_INLINE void runWave(const Wave& wave) {
+  port::awaitPredecessor();
+  Counts counts = wave.comm.state->lanes[0].counts;
+  finishWith(wave.comm, runRow(wave, counts, wave.comm.state->isAborted), [&] { leaveWave(wave, counts); });
 }
 
 // Loads the lane, and the batch if that is in the parameters. Then it runs the batch and stores the lane.
@@ -76,6 +89,7 @@ TUTTI_INLINE void serveLane(const Launch& launch) {
     shared.isAborted = false;
     shared.nodeRanks = launch.comm.ranks;
     shared.readsFar = launch.comm.readsFar;
+    shared.isExchange = !IsCollective;
   }
 
   port::awaitPredecessor();
@@ -102,6 +116,7 @@ TUTTI_INLINE void serveLane(const Launch& launch) {
 struct ParameterBoxes {
   const BurstLaunch& launch;
 
+  TUTTI_INLINE u32 lane() const { return port::block(); }
   TUTTI_INLINE u32 laneOffset() const { return port::block() * launch.comm.laneBytes; }
   TUTTI_INLINE char* inbox(u32 peer) const { return launch.inboxes[peer]; }
   TUTTI_INLINE char* outbox(u32 peer) const { return launch.outboxes[peer]; }
@@ -149,6 +164,9 @@ TUTTI_KERNEL(tuttiExchange, tutti::MaxThreads, 1, tutti::Launch, launch) { tutti
 TUTTI_KERNEL(tuttiBurst2, tutti::MaxBurstThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<2>(launch); }
 TUTTI_KERNEL(tuttiBurst4, tutti::MaxBurstThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<4>(launch); }
 TUTTI_KERNEL(tuttiBurst8, tutti::MaxBurstThreads / 2, 1, tutti::BurstLaunch, launch) { tutti::runBurst<8>(launch); }
+
+// A batch of tiny bursts.
+TUTTI_KERNEL(tuttiWave, tutti::MaxThreads, 1, tutti::Wave, wave) { tutti::runWave(wave); }
 
 TUTTI_KERNEL(tuttiArrive, 1, 1, tutti::Arrival, arrival) { tutti::arrive(arrival); }
 

@@ -28,7 +28,8 @@ enum Class : u8 {
 constexpr u32 SimpleDepth = 4;
 constexpr u32 LLDepth = 8;
 constexpr u32 BurstDepth = 2;
-constexpr u32 NoteDepth = 32;
+constexpr u32 NoteDepth = 128;
+constexpr u32 TinyRowBytes = 256, RingRows = 256;
 
 using Note = Pair;
 
@@ -36,10 +37,15 @@ struct Ready {
   u64 flag, scale;
 };
 
+struct Offer {
+  u64 flag, input, output, done;
+};
+
 struct Header {
   u64 consumed[Classes];
   Ready ready[Classes][SimpleDepth];
   u64 labels[SimpleDepth];
+  alignas(16) Offer offer;
   Note calls[NoteDepth];
   Note sends[NoteDepth];
 };
@@ -54,7 +60,8 @@ struct alignas(16) Peer {
   u32 sent[Classes];
   u32 received[Classes];
   u32 credit[Classes];
-  u32 sends, receives, pulls;
+  u32 sends, receives;
+  u16 pulls, offers;
   char* incoming;
   char* outgoing;
 };
@@ -75,6 +82,7 @@ struct Status {
   u64 waits[MaxRanks];
   Mismatch mismatches[MaxRanks];
   Note calls[NoteDepth];
+  Note latest[MaxRanks];
   u64 sent[MaxLanes];
 };
 
@@ -85,7 +93,7 @@ struct Turnstile {
 // device/program
 
 constexpr u8 NoSource = 0xff;
-constexpr Class Held = Classes;
+constexpr u8 Held = Classes, DirectLink = Held + 1;
 
 struct alignas(4) Op {
   enum Flag : u8 { ReadsOutput = 1, WritesOutput = 2, Final = 4, Multicasts = 8 };
@@ -100,7 +108,7 @@ struct alignas(4) Op {
 struct alignas(8) Link {
   u16 seat;
   u8 isSend, isRaw, lags;
-  Class multicast;
+  u8 multicast;
   u16 earlier;
 };
 
@@ -131,15 +139,23 @@ struct alignas(16) Call {
   char* output;
   u64 bytes, chunkBytes;
   u64 scalar, count;
-  u32 what, signature, sliceBytes, codeAt;
-  u16 lanes;
+  u32 what, signature, sliceBytes;
+  u16 codeAt, directAt, lanes;
   u8 programs;
   Protocol protocol;
   Type type;
   Fold fold;
   Scaling scaling;
-  u8 isLocal, isMisaligned, burst, isRooted, isResident;
+  u8 isLocal, isMisaligned, burst, rows, isResident;
   u32 onlyTick;
+};
+
+constexpr u16 Declines = 1;
+
+struct alignas(16) Direct {
+  char* base;
+  u64 stride, inputAt, outputAt, chunkBytes;
+  u32 sliceBytes, codeAt;
 };
 
 struct alignas(16) Transfer {
@@ -155,7 +171,8 @@ struct alignas(16) Queue {
 };
 
 struct alignas(8) Counts {
-  u32 calls, bursts;
+  u32 calls;
+  u16 bursts, rows;
 };
 
 struct alignas(16) Lane {
@@ -164,11 +181,13 @@ struct alignas(16) Lane {
   Peer peers[MaxRanks];
 };
 
-constexpr u32 TableBytes = 1 << 20;
+constexpr u32 TableBytes = 513 << 10;
 constexpr u32 PageSeats = 512, Pages = 128;
 
 struct State {
   u32 finishedBlocks, isAborted;
+  u64 waveBlocks;
+  u32 rank, ranks;
   Status* status;
   Peer* pages[Pages];
   Note calls[NoteDepth];
@@ -206,6 +225,30 @@ struct BurstLaunch {
   Call call;
   char* inboxes[MaxBurstRanks];
   char* outboxes[MaxBurstRanks];
+};
+
+struct alignas(16) TinyCall {
+  char* input;
+  char* output;
+  u32 what, signature;
+  u16 bytes, count;
+  u8 burst;
+  Type type;
+  Fold fold;
+  Scaling scaling;
+};
+
+constexpr u32 WaveCalls = 112, WaveRows = RingRows / 2;
+
+struct Wave {
+  Communicator comm;
+  char* inboxes[MaxBurstRanks];
+  char* outboxes[MaxBurstRanks];
+  u64 factors[2];
+  u32 count, rows, blocks;
+  alignas(16) u8 callOf[WaveRows];
+  u8 firstRow[WaveCalls];
+  TinyCall calls[WaveCalls];
 };
 
 struct Arrival {

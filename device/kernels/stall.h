@@ -18,13 +18,18 @@ TUTTI_INLINE Note makeNote(u32 number, u32 what, u64 count) {
 TUTTI_INLINE u32 numberOf(Note note) { return note.second >> 32; }
 TUTTI_INLINE bool isWhole(Note note) { return note.first >> 48 == (numberOf(note) & 0xffff); }
 
-// Tells every rank what a collective is.
+// Tells a rank, which may be this one, what a collective is.
 template <class Boxes>
-TUTTI_INLINE void postNote(const Communicator& comm, const Call& call, u32 number, Boxes boxes) {
-  u32 peer = port::threads() - 1 - port::thread();
-  if (port::block() != 0 || peer >= comm.ranks) return;
+TUTTI_INLINE void postNoteTo(u32 peer, const Communicator& comm, const Call& call, u32 number, Boxes boxes) {
+  if (peer >= comm.ranks) return;
   Note* notes = peer == comm.rank ? comm.state->calls : reinterpret_cast<Header*>(boxes.outbox(peer))->calls;
   port::storeRelaxed(notes + number % NoteDepth, makeNote(number, call.what, call.count));
+}
+
+// The last threads of the first block tell every rank.
+template <class Boxes>
+TUTTI_INLINE void postNote(const Communicator& comm, const Call& call, u32 number, Boxes boxes) {
+  if (port::block() == 0) postNoteTo(port::threads() - 1 - port::thread(), comm, call, number, boxes);
 }
 
 TUTTI_INLINE bool disagree(Note a, Note b) {
@@ -59,22 +64,46 @@ TUTTI_INLINE void compareNotes(const Note* mine, const Note* theirs, Mismatch* r
   }
 }
 
+// Shows the host this rank's notes, and the newest that each rank of the node has left.
+TUTTI_OUTLINE void showNotes(State* state) {
+  for (u32 seat = 0; seat < state->ranks; seat++) {
+    bool isOwn = seat == state->rank;
+    const Note* notes = isOwn ? state->calls : reinterpret_cast<Header*>(state->lanes[0].peers[seat].inbox)->calls;
+    Note newest{};
+    TUTTI_ROLLED
+    for (u32 i = 0; i < NoteDepth; i++) {
+      Note note = port::loadRelaxed(notes + i);
+      if (isOwn) port::storeRelaxed(state->status->calls + i, note);
+      bool isNewer = newest.second == 0 || static_cast<int32_t>(numberOf(note) - numberOf(newest)) > 0;
+      if (note.second != 0 && isWhole(note) && isNewer) newest = note;
+    }
+    port::storeRelaxed(state->status->latest + seat, newest);
+  }
+}
+
+// Whom a thread waits for. The inbox is the first lane's, or null where another thread or the host compares the notes.
+struct Culprit {
+  const char* inbox;
+  u16 seat;
+  bool isTransfer;
+};
+
 // Called after each failed poll of a stalled wait; false ends the wait. A report echoes the count
 // of departures read before that poll, which proves that a departed peer did not send the message.
-// The inbox is null for a remote seat, whose notes the host compares.
-TUTTI_INLINE bool report(Stall& stall, State* state, const char* inbox, u32 peer) {
+TUTTI_INLINE bool report(Stall& stall, State* state, Culprit awaited) {
   u64 now = port::nanoseconds();
   if (stall.since == 0) stall = {now, now, 0};
   if (now - stall.reported < ReportNanoseconds) return true;
+  // Showing the notes takes long enough to delay a call, so it is done once in 134 ms.
+  if ((now - stall.since) >> 27 != (stall.reported - stall.since) >> 27) showNotes(state);
   stall.reported = now;
-
   Status* status = state->status;
-  port::storeRelaxed(&status->waits[peer % MaxRanks],
-                     stall.departures << 48 | u64{peer} << 32 | static_cast<u32>((now - stall.since) >> 20));
-  if (port::block() == 0 && inbox != nullptr) {
-    const Header* header = reinterpret_cast<const Header*>(inbox);
-    compareNotes(state->receives[peer], header->sends, &status->mismatches[peer]);
-    compareNotes(state->calls, header->calls, &status->mismatches[peer]);
+  u32 seat = awaited.seat, time = u32{awaited.isTransfer} << 31 | ((now - stall.since) >> 20 & 0x7fffffff);
+  port::storeRelaxed(&status->waits[seat % MaxRanks], stall.departures << 48 | u64{seat} << 32 | time);
+  if (awaited.inbox != nullptr) {
+    const Header* header = reinterpret_cast<const Header*>(awaited.inbox);
+    if (awaited.isTransfer) compareNotes(state->receives[seat], header->sends, &status->mismatches[seat]);
+    compareNotes(state->calls, header->calls, &status->mismatches[seat]);
   }
   stall.departures = port::loadAcquire(&status->departures);
   u64 command = port::loadRelaxed(&status->command);
@@ -85,8 +114,8 @@ TUTTI_INLINE bool report(Stall& stall, State* state, const char* inbox, u32 peer
 // report for a block that runs steps. One thread's release ends the waits of all.
 TUTTI_INLINE bool persist(Stall& stall, u32 seat) {
   Block& shared = block();
-  const char* inbox = isRemote(seat) ? nullptr : shared.lane.peers[seat].inbox;
-  if (!shared.isAborted && !report(stall, shared.state, inbox, seat)) shared.isAborted = true;
+  const char* inbox = isRemote(seat) || port::block() != 0 ? nullptr : shared.lane.peers[seat].inbox;
+  if (!shared.isAborted && !report(stall, shared.state, {inbox, static_cast<u16>(seat), shared.isExchange})) shared.isAborted = true;
   return !shared.isAborted;
 }
 

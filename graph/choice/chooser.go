@@ -135,6 +135,8 @@ func (c *Chooser) option(algorithm *Algorithm, protocol fifo.Protocol, bytes uin
 		fewest = lanes
 	case algorithm.Rotates():
 		lanes = algorithm.LinkLanes
+	case algorithm.Family.Multicasts() && c.limits.MaxMulticastLanes > 0:
+		lanes = min(lanes, c.limits.MaxMulticastLanes)
 	case algorithm.Family == NVLS && c.machine.System != nil && c.machine.System.SM(0) < 100:
 		// As in NCCL: with the switch doing the work, Hopper needs no more.
 		lanes = min(lanes, max(16, c.limits.MinLanes))

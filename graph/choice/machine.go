@@ -141,6 +141,8 @@ type Limits struct {
 	Algorithms, Protocols config.Selection
 	// MinLanes and MaxLanes bound the lanes of a communicator. Zero is no bound.
 	MinLanes, MaxLanes int
+	// BufferBytes bounds a lane's Simple FIFO to a peer, and MaxMulticastLanes the lanes of NVLS, likewise.
+	BufferBytes, MaxMulticastLanes int
 	// Invariant allows only plans that reduce in one step.
 	Invariant bool
 }
@@ -157,6 +159,9 @@ func (m *Machine) Geometry(limits Limits, fit int) fifo.Geometry {
 	if m.cluster != nil {
 		simple = min(max(networkTickBytes/g.Lanes, minSlotBytes), networkSlotBytes) &^ (unitBytes - 1)
 	}
+	if limits.BufferBytes > 0 {
+		simple = min(simple, max(limits.BufferBytes/fifo.SimpleDepth&^(unitBytes-1), unitBytes))
+	}
 	g.SlotBytes[fifo.Collective.With(fifo.Simple)] = simple
 	g.SlotBytes[fifo.Exchange.With(fifo.Simple)] = simple
 	if m.Profile == Host {
@@ -166,6 +171,10 @@ func (m *Machine) Geometry(limits Limits, fit int) fifo.Geometry {
 	g.SlotBytes[fifo.Exchange.With(fifo.LL)] = 4 << 10
 	if m.cluster == nil {
 		g.BurstSlotBytes = fifo.BurstSlotBytes(m.Ranks())
+	}
+	if m.Ranks() > fifo.MaxBurstRanks/2 {
+		// Every communicator has these from the start, for each peer.
+		g.SlotBytes[fifo.InCore] /= 2
 	}
 	if m.cluster != nil && m.cluster.worst.LL128 || m.cluster == nil && m.anyPair(func(p topo.Peer) bool { return p.LL128 }) {
 		g.SlotBytes[fifo.Collective.With(fifo.LL128)] = simple / 2

@@ -1,9 +1,11 @@
 // Package fifo lays out the memory through which two ranks talk.
 //
-// Each rank has an inbox for each peer, which only that peer writes. An inbox has one part for each
-// lane: a Header, then one FIFO of slots for each Class. Messages in a FIFO are numbered from 0, and
-// message n uses slot n modulo the depth. A sender may fill a slot once the receiver's count of
-// consumed messages shows it free.
+// Each rank has an inbox for each peer, which only that peer writes. For each lane it has a Header and
+// one FIFO of slots for each Class. Messages in a FIFO are numbered from 0, and message n uses slot n
+// modulo the depth. A sender may fill a slot once the receiver's count of consumed messages shows it free.
+//
+// The inbox has two parts. The core is all that small calls need: the ring of tiny bursts, and then by
+// lane the Header, the LL slots of sends, and the slots of other bursts. The bulk has the other slots, by lane.
 //
 // With Simple, the sender writes the slot and then releases a flag, which the receiver acquires.
 // With LL, every 8 bytes hold 4 of data and a flag, so the receiver polls the data and nobody fences.
@@ -106,6 +108,22 @@ func BurstSlotBytes(ranks int) int {
 	return 0
 }
 
+// A burst of one round whose chunks are tiny takes whole rows of a ring, which its first lane counts. A
+// rank has at most half of them under way, and hears from every peer in each call, so they need no credits.
+const (
+	TinyBytes    = 1 << 10
+	TinyRowBytes = RowBytes / 2
+	RingRows     = 256
+)
+
+// Offer is how a rank agrees with a peer to run a call straight between their buffers.
+type Offer struct {
+	// Flag is the offer's number in the high half, and in the low its call's numbered hash, with whether the
+	// rank can in the lowest bit. Input and Output locate its buffers. Done is the number of the last call
+	// in which it has finished with the peer's.
+	Flag, Input, Output, Done uint64
+}
+
 // Ready announces a Simple message.
 type Ready struct {
 	// Flag is the message's number plus one in the high half, and its numbered hash in the low.
@@ -122,16 +140,14 @@ type Header struct {
 	// Labels describe the messages to a Remote.
 	Labels [SimpleDepth]Label
 	_      uint64
+	Offer Offer
 	// Calls and Sends hold the peer's latest collectives, and its latest sends to the owner, by
 	// number. Only the first lane's are used.
 	Calls, Sends status.Notes
 }
 
 // HeaderBytes is the room for a Header.
-const (
-	HeaderBytes = 2048
-	_           = uint(HeaderBytes - unsafe.Sizeof(Header{}))
-)
+const HeaderBytes = 4864
 
 // Flag returns the flag of a Simple message of the call with this hash and number.
 func Flag(message, hash, call uint32) uint64 {
@@ -143,18 +159,28 @@ type Geometry struct {
 	Lanes int
 	// SlotBytes is a multiple of RowBytes for each class, and 0 for one that is not used.
 	SlotBytes [Classes]int
-	// BurstSlotBytes sizes the LL slots of bursts, which come last and need no credits. It may be 0.
+	// BurstSlotBytes sizes the LL slots of bursts, which need no credits. It may be 0.
 	BurstSlotBytes int
 }
 
-// Offset is where a class's slots start within a lane. Those of bursts are at Offset(Classes).
-func (g Geometry) Offset(class Class) int {
-	offset := HeaderBytes
+// InCore is the one class whose slots lie in the core.
+const InCore = Exchange + Class(LL)
+
+// Offset is where a class's slots start within a lane of its part.
+func (g Geometry) Offset(class Class) (offset int) {
+	if class == InCore {
+		return HeaderBytes
+	}
 	for earlier := range min(class, Summed) {
-		offset += earlier.Protocol().Depth() * g.SlotBytes[earlier]
+		if earlier != InCore {
+			offset += earlier.Protocol().Depth() * g.SlotBytes[earlier]
+		}
 	}
 	return offset
 }
+
+// BurstOffset is Offset for the slots of bursts.
+func (g Geometry) BurstOffset() int { return HeaderBytes + LLDepth*g.SlotBytes[InCore] }
 
 // MulticastOffset is where a class's slots start in multicast memory: by lane, then by the rank that
 // sums or spreads them. MulticastOffset(Classes, ranks) is the size of that memory.
@@ -168,16 +194,26 @@ func (g Geometry) MulticastOffset(class Class, ranks int) (offset int) {
 // Payload is the most data that a message of a class holds.
 func (g Geometry) Payload(class Class) int { return class.Protocol().Payload(g.SlotBytes[class]) }
 
-// LaneBytes is the distance between lanes.
-func (g Geometry) LaneBytes() int { return g.Offset(Classes) + BurstDepth*g.BurstSlotBytes }
+// LaneBytes is the distance between lanes in the core.
+func (g Geometry) LaneBytes() int { return g.BurstOffset() + BurstDepth*g.BurstSlotBytes }
 
-// InboxBytes is the size of one inbox.
-func (g Geometry) InboxBytes() int { return g.Lanes * g.LaneBytes() }
+// BulkLaneBytes is the distance between lanes in the bulk.
+func (g Geometry) BulkLaneBytes() int { return g.Offset(Classes) }
+
+// RingBytes is the size of the ring, which only a geometry with bursts has.
+func (g Geometry) RingBytes() int { return min(g.BurstSlotBytes, 1) * RingRows * RowBytes }
+
+// CoreBytes is the size of one inbox's core.
+func (g Geometry) CoreBytes() int { return g.RingBytes() + g.Lanes*g.LaneBytes() }
+
+// BulkBytes is the size of one inbox's bulk.
+func (g Geometry) BulkBytes() int { return g.Lanes * g.BulkLaneBytes() }
 
 // Link holds the addresses, as this rank's executor sees them, of the inbox that a peer writes to
 // and of the peer's inbox for this rank.
 type Link struct {
-	Inbox, Outbox uintptr
+	// Inbox and Outbox are the first lanes' Headers, and Incoming and Outgoing the bulks.
+	Inbox, Outbox, Incoming, Outgoing uintptr
 	// Pulls swaps the Simple slots of the two: each rank fills its own memory, and the other reads it.
 	Pulls bool
 	// IsFar is set if the Simple slots that this rank reads are not in the memory of its own GPU.

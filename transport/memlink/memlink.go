@@ -36,11 +36,19 @@ type Options struct {
 type Links struct {
 	// To has an entry for each rank.
 	To       []fifo.Link
+	// Bulk is nil unless some bulks lie apart from their cores.
+	Bulk *Bulk
+	// OwnBytes is what this rank has allocated on its GPU, beside the Bulk. Spare is the zeroed rest of that.
+	OwnBytes int
+	Spare device.Span
 	mappings []device.Mapping
 }
 
 // Close unmaps the links. Nothing may still use them on this rank; peers keep their own mappings.
 func (l *Links) Close() {
+	if l.Bulk != nil {
+		l.Bulk.close()
+	}
 	for _, mapping := range l.mappings {
 		mapping.Unmap()
 	}
@@ -80,6 +88,9 @@ func Connect(ctx context.Context, options Options) (*Links, []Failure, error) {
 	if err == nil && len(failures) == 0 {
 		err = c.connect(ctx, device.OnHost)
 	}
+	if err == nil && len(failures) == 0 && c.isApart(device.OnDevice) {
+		err = c.reserveBulk()
+	}
 	if err != nil || len(failures) > 0 {
 		c.Close()
 		return nil, failures, err
@@ -87,8 +98,8 @@ func Connect(ctx context.Context, options Options) (*Links, []Failure, error) {
 	return &c.Links, nil, nil
 }
 
-// connect sets up the routes through one place. Each home allocates one arena for all its inboxes.
-func (c *connector) connect(ctx context.Context, place device.Place) error {
+// arenas lists, by home, the inboxes in one place. Each home allocates one arena for all of its own.
+func (c *connector) arenas(place device.Place) [][]pair {
 	arenas := make([][]pair, len(c.Routes))
 	for from, routes := range c.Routes {
 		for to, route := range routes {
@@ -97,6 +108,12 @@ func (c *connector) connect(ctx context.Context, place device.Place) error {
 			}
 		}
 	}
+	return arenas
+}
+
+// connect sets up the routes through one place.
+func (c *connector) connect(ctx context.Context, place device.Place) error {
+	arenas := c.arenas(place)
 	if err := c.offer(place, arenas[c.me]); err != nil {
 		return err
 	}
@@ -121,9 +138,27 @@ func involving(rank int) func(pair) bool {
 
 func (p pair) other(rank int) int { return p.from + p.to - rank }
 
-func (c *connector) stride() int {
-	const alignment = 64 << 10
-	return (c.Geometry.InboxBytes() + alignment - 1) &^ (alignment - 1)
+// isApart reports whether the bulks of a place's inboxes come later, in arenas of their own.
+func (c *connector) isApart(place device.Place) bool {
+	_, canMapLater := c.Device.(device.Exporter)
+	return place == device.OnDevice && canMapLater
+}
+
+func roundUp(bytes, unit int) int { return (bytes + unit - 1) / unit * unit }
+
+func (c *connector) stride(place device.Place) int {
+	const pageBytes, mappingBytes = 4 << 10, 64 << 10
+	if c.isApart(place) {
+		return roundUp(c.Geometry.CoreBytes(), pageBytes)
+	}
+	return roundUp(c.Geometry.CoreBytes()+c.Geometry.BulkBytes(), mappingBytes)
+}
+
+func (c *connector) arenaBytes(place device.Place, inboxes []pair) int {
+	if place == device.OnDevice {
+		return roundUp(len(inboxes)*c.stride(place), device.Granule)
+	}
+	return len(inboxes) * c.stride(place)
 }
 
 // offer allocates this rank's arena, and hands it to the ranks that use it.
@@ -131,7 +166,7 @@ func (c *connector) offer(place device.Place, inboxes []pair) error {
 	if len(inboxes) == 0 {
 		return nil
 	}
-	file, err := c.Device.Share(place, len(inboxes)*c.stride())
+	file, err := c.Device.Share(place, c.arenaBytes(place, inboxes))
 	if err != nil {
 		return err
 	}
@@ -157,31 +192,39 @@ func (c *connector) attach(place device.Place, file *os.File, inboxes []pair, is
 	if len(mine) == 0 {
 		return nil
 	}
-	first, last := mine[0], mine[len(mine)-1]
-	mapping, err := c.Device.Map(place, file, len(inboxes)*c.stride(), first*c.stride(), (last+1-first)*c.stride())
+	first, last, stride, total := mine[0], mine[len(mine)-1], c.stride(place), c.arenaBytes(place, inboxes)
+	bytes := (last + 1 - first) * stride
+	if place == device.OnDevice {
+		first, bytes = 0, total
+	}
+	mapping, err := c.Device.Map(place, file, total, first*stride, bytes)
+	if used := len(inboxes) * stride; isOwn && place == device.OnDevice {
+		c.OwnBytes, c.Spare = total, device.Span{Address: mapping.Address + uintptr(used), Bytes: total - used}
+	}
 	if err == nil {
 		c.mappings = append(c.mappings, mapping)
 	} else if place == device.OnHost || isOwn {
 		return err
 	}
 	for _, i := range mine {
-		peer, address := inboxes[i].other(c.me), mapping.Address+uintptr((i-first)*c.stride())
+		peer, address := inboxes[i].other(c.me), mapping.Address+uintptr((i-first)*stride)
+		box, bulk := address+uintptr(c.Geometry.RingBytes()), address+uintptr(c.Geometry.CoreBytes())
 		switch {
 		case err != nil:
 			c.failures[peer] = Failure{c.me, peer, err.Error(), false}
 		case inboxes[i].to == c.me:
-			c.To[peer].Inbox = address
+			c.To[peer].Inbox, c.To[peer].Incoming = box, bulk
 		default:
-			c.To[peer].Outbox = address
+			c.To[peer].Outbox, c.To[peer].Outgoing = box, bulk
 		}
 	}
 	return nil
 }
 
 // probe writes a word to each outbox and looks for the peer's in each inbox. Some machines offer
-// peer access and then drop the writes. The word lies in a Simple slot, where stale data is harmless.
+// peer access and then drop the writes. The word lies in an LL slot, and looks like no flag.
 func (c *connector) probe(ctx context.Context) ([]Failure, error) {
-	offset := uintptr(c.Geometry.Offset(fifo.Collective.With(fifo.Simple)))
+	offset := uintptr(c.Geometry.Offset(fifo.InCore))
 	word := func(from, to int) []byte { return binary.BigEndian.AppendUint32([]byte("Test"), uint32(from<<16|to)) }
 	// onEachLink returns every rank's failures, once all have tested their links.
 	onEachLink := func(test func(peer int) (isLost bool, err error)) ([]Failure, error) {

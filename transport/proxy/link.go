@@ -42,8 +42,8 @@ type link struct {
 	// unsent counts the messages that are not yet reported as sent. isBlocked says that a frame was refused.
 	unsent    int
 	isBlocked bool
-	// notes counts the notes of transfers that have been sent. nextLane is the team's.
-	notes    uint32
+	// noted is the last note that was sent. nextLane is the team's.
+	noted    status.Words
 	nextLane int
 }
 
@@ -102,9 +102,8 @@ func (l *link) send(isIdle bool) (hasMoved bool) {
 		if _, isReady := n.peek(n.taken, f); !isReady && !n.isCreditDue(f.Credit, isIdle) {
 			continue
 		}
-		// Each transfer has a message in the first lane, and its note is written before that.
-		if note := n.outbox.Sends.At(l.notes + 1).Words(); i == 0 && f.HasMessage != 0 && note.Number() == l.notes+1 {
-			f.Note = note
+		if f.HasMessage != 0 {
+			f.Note = l.nextNote(i)
 		}
 		if w := l.ways[l.turn%uint(len(l.ways))]; w.hasEnded || !w.Send(f) {
 			l.isBlocked = true
@@ -113,10 +112,36 @@ func (l *link) send(isIdle bool) (hasMoved bool) {
 		n.told, n.taken, hasMoved = f.Credit, n.taken+uint32(f.HasMessage), true
 		l.turn, l.unsent = l.turn+uint(f.HasMessage), l.unsent+int(f.HasMessage)
 		if f.Note != (status.Words{}) {
-			l.notes++
+			l.noted = f.Note
 		}
 	}
 	return hasMoved
+}
+
+// nextNote returns what rides on a lane's message, or zeros: the next transfer's note, or the latest collective's.
+func (l *link) nextNote(lane int) (next status.Words) {
+	if l.IsExchange {
+		// Each transfer has a message in the first lane, and its note is written before that.
+		if note := l.lanes[0].outbox.Sends.At(l.noted.Number() + 1).Words(); lane == 0 && note.Number() == l.noted.Number()+1 {
+			return note
+		}
+		return next
+	}
+	for last := l.noted; ; next = last {
+		note := l.record.Load().Calls.At(last.Number() + 1).Words()
+		if !note.IsAfter(last) {
+			return next
+		}
+		last = note
+	}
+}
+
+// heard returns the peer's notes of the link's traffic.
+func (l *link) heard() *status.Notes {
+	if l.IsExchange {
+		return &l.lanes[0].inbox.Sends
+	}
+	return &l.lanes[0].inbox.Calls
 }
 
 // reduce hands the switch a call's slices in their order, which is the same on every node.
@@ -191,7 +216,7 @@ func (l *link) Arrived(f *transport.Frame) {
 		n.grant(f.Credit)
 	}
 	if f.Note != (status.Words{}) {
-		n.inbox.Sends.Put(f.Note)
+		l.heard().Put(f.Note)
 	}
 	if f.HasMessage != 0 {
 		n.arrived, n.isStreaming = n.arrived+1, f.Bytes >= streamingBytes

@@ -49,7 +49,9 @@ func (p *Proxy) Link(seat int) (health.Link, bool) {
 		return health.Link{}, false
 	}
 	state := l.state()
-	state.Receives, state.Sends = &l.lanes[0].outbox.Calls, &l.lanes[0].inbox.Sends
+	if state.Mine, state.Theirs = &l.lanes[0].outbox.Calls, l.heard(); !l.IsExchange {
+		state.Mine = &l.record.Load().Calls
+	}
 	return state, true
 }
 
@@ -63,6 +65,18 @@ func (p *Proxy) firstBusy() (health.Link, bool) {
 		}
 	}
 	return health.Link{}, false
+}
+
+// LastCall implements health.Links.
+func (p *Proxy) LastCall(rank int) (last status.Words) {
+	p.directory.Lock()
+	defer p.directory.Unlock()
+	for _, l := range p.seated {
+		if l.Peer == rank && !l.IsExchange && l.heard().Newest().IsAfter(last) {
+			last = l.heard().Newest()
+		}
+	}
+	return last
 }
 
 // Broken implements health.Links.

@@ -1,0 +1,151 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"tutti/core/bootstrap"
+	"tutti/core/fault"
+	"tutti/core/standing"
+	"tutti/core/status"
+)
+
+const (
+	// inquireAfter is how long a rank waits before it asks its peers why.
+	inquireAfter = 300 * time.Millisecond
+	// reportGap is the longest that a stalled executor goes without a report, even on a busy machine.
+	reportGap = time.Second
+	// traceTime is how long a warning or a timeout is held back while no chain of waits has been traced to its end.
+	traceTime = 2 * time.Second
+	// maxHops ends a chain that has turned into a cycle.
+	maxHops = 1000
+	maxLate = 8
+)
+
+// stall is what the executor's reports add up to.
+type stall struct {
+	longest    time.Duration
+	peers      []int
+	isTransfer bool
+}
+
+func (s *stall) add(wait status.Wait, peer int) {
+	s.longest, s.isTransfer = max(s.longest, wait.For), wait.IsTransfer
+	if peer >= 0 && !slices.Contains(s.peers, peer) {
+		s.peers = append(s.peers, peer)
+	}
+}
+
+// checkStall publishes what the rank waits for, warns of a long wait, and fails one that has passed the timeout.
+func (m *Monitor) checkStall(s stall) *bootstrap.Departure {
+	if s.longest < inquireAfter {
+		if s.longest > 0 || time.Since(m.reportedAt) > reportGap {
+			m.wait.Store(nil)
+		}
+		return nil
+	}
+	m.reportedAt = time.Now()
+	patience, wait := m.Mesh.Patience(), m.trace(s)
+	m.wait.Store(wait)
+	isTraced := slices.ContainsFunc(wait.Late, func(l standing.Late) bool { return l.Hops > 0 })
+	hasPassed := func(limit time.Duration) bool { return s.longest >= limit && isTraced || s.longest >= limit+traceTime }
+	if patience.Timeout > 0 && hasPassed(patience.Timeout) {
+		cause := fault.Remote.Errorf("rank %d waited %v (TUTTI_TIMEOUT) %s", patience.Rank, patience.Timeout, m.explain(wait))
+		return &bootstrap.Departure{Cause: fault.Blaming(cause, ranksOf(wait.Late)...), FailsAll: true}
+	}
+	if hasPassed(bootstrap.WarnAfter) && time.Since(m.warnedAt) > s.longest {
+		m.warnedAt = time.Now()
+		patience.Log.Alert("rank %d has waited %v, and goes on waiting, %s", patience.Rank, bootstrap.WarnAfter, m.explain(wait))
+	}
+	return nil
+}
+
+func ranksOf(late []standing.Late) (ranks []int) {
+	for _, l := range late {
+		ranks = append(ranks, l.Rank)
+	}
+	return ranks
+}
+
+func (m *Monitor) explain(wait *standing.Wait) string {
+	const mostSpelled = 3
+	me := m.identity(m.Mesh.Rank())
+	var late []string
+	for _, l := range wait.Late[:min(len(wait.Late), mostSpelled)] {
+		late = append(late, l.String())
+	}
+	if len(wait.Late) > mostSpelled {
+		late = append(late, listRanks(ranksOf(wait.Late[mostSpelled:])))
+	}
+	return fmt.Sprintf("in %s, of %s, for %s", wait.In, me.Label(), cmp.Or(strings.Join(late, "; and for "), "the network's switch"))
+}
+
+// trace follows the waits from this rank on, as far as its peers have followed theirs.
+func (m *Monitor) trace(s stall) *standing.Wait {
+	wait, own := &standing.Wait{Seconds: s.longest.Seconds(), In: "a send or receive"}, m.Record.Calls.Newest()
+	if !s.isTransfer {
+		wait.In = callOf(own).String()
+		for seat, rank := range m.Node {
+			if rank != m.Mesh.Rank() && own.IsAfter(m.Record.Latest[seat].Words()) {
+				s.add(status.Wait{}, rank)
+			}
+		}
+	}
+	wait.For = slices.Sorted(slices.Values(s.peers))
+	period := min(max(s.longest/16, checkInterval), 2*time.Second)
+	for _, rank := range wait.For {
+		c := m.contacts.of(rank)
+		if time.Since(c.answeredAt) >= period {
+			m.ask(rank, question{})
+		}
+		if time.Since(c.answeredAt) > min(s.longest, period+2*silenceLimit) {
+			c.answer = answer{}
+		}
+		wait.Late = append(wait.Late, m.behind(rank, c)...)
+	}
+	if slices.ContainsFunc(wait.Late, func(l standing.Late) bool { return l.Hops > 0 }) {
+		wait.Late = slices.DeleteFunc(wait.Late, func(l standing.Late) bool { return l.Hops == 0 })
+	}
+	slices.SortFunc(wait.Late, func(a, b standing.Late) int { return cmp.Or(a.Rank-b.Rank, a.Hops-b.Hops) })
+	wait.Late = slices.CompactFunc(wait.Late, func(a, b standing.Late) bool { return a.Rank == b.Rank })
+	wait.Late = wait.Late[:min(len(wait.Late), maxLate)]
+	return wait
+}
+
+// behind returns the ranks at the ends of the chains of waits that start with a peer, or else that peer.
+func (m *Monitor) behind(rank int, c contact) (ends []standing.Late) {
+	late := standing.Late{Whereabouts: m.Mesh.Locate(rank), Entered: callOf(m.lastSeen(rank))}
+	if told := c.answer.Entered; late.Entered.Number == 0 || int32(told.Number-late.Entered.Number) > 0 {
+		late.Entered = told
+	}
+	switch theirs := c.answer.Wait; {
+	case c.isSilent():
+		late.Hops, late.Remark = 1, "it does not answer, so it may be stopped or cut off"
+	case c.answer.Ranks == 0:
+	case theirs == nil:
+		late.Hops, late.Remark = 1, strings.Join(c.answer.Elsewhere, "; ")
+	default:
+		late.Remark = fmt.Sprintf("it waits itself, in %s, for %s", theirs.In, listRanks(theirs.For))
+		for _, end := range theirs.Late {
+			if end.Hops > 0 && end.Hops < maxHops && end.Rank != m.Mesh.Rank() {
+				end.Hops++
+				ends = append(ends, end)
+			}
+		}
+	}
+	if ends == nil {
+		return []standing.Late{late}
+	}
+	return ends
+}
+
+// lastSeen returns the note of the last collective that a rank has been seen to enter, which it need not be awake for.
+func (m *Monitor) lastSeen(rank int) status.Words {
+	if seat := slices.Index(m.Node, rank); seat >= 0 {
+		return m.Record.Latest[seat].Words()
+	}
+	return m.Links.LastCall(rank)
+}
