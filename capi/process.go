@@ -116,6 +116,7 @@ func isNews(line string) bool {
 // openDriver reads the settings afresh, since programs change them as they go.
 func openDriver() (*config.Settings, device.Driver, error) {
 	settings, err := config.Load(cEnvironment{})
+	settings.MSCCL.LibraryDirectory = libraryDirectory()
 	if banner := "NCCL version 2.28.9+Tutti"; isNews(banner) {
 		diag.Banner(banner)
 	}

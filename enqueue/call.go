@@ -24,6 +24,8 @@ type Call struct {
 	Depth int32
 	// Options is nil unless a collective has some.
 	Options *CallOptions
+	// File is the handle of the algorithm file that the program has named, or 0.
+	File int32
 }
 
 // add checks a call and adds it to a batch. On an error the batch is unchanged.
@@ -116,6 +118,11 @@ func (q *Queue) addCollective(w *work, call *Call) error {
 	if call.Kind.Reduces() {
 		c.Signature.Type, c.Signature.Count = elements, call.Count
 		if err := q.setOperator(&c, call.Op); err != nil {
+			return err
+		}
+	}
+	if q.mayRunFile(call) {
+		if isAdded, err := q.addFromFile(w, c, call); isAdded || err != nil {
 			return err
 		}
 	}

@@ -35,6 +35,7 @@ type Options struct {
 	Chooser       *choice.Chooser
 	Health        Health
 	Seats         Seats
+	Files         Files
 	// Issued gets a note of each call.
 	Issued *status.Notes
 	// IsFrugal, which is the same on all ranks, makes collectives give up a little speed for fewer blocks.

@@ -80,6 +80,7 @@ type parts struct {
 	monitor   *health.Monitor
 	queue     *enqueue.Queue
 	windows   windows
+	files     files
 }
 
 // New returns a communicator that is not yet connected: see Create.

@@ -157,6 +157,7 @@ func (s *creation) open() {
 		senders.Store(p, nil)
 		s.log.Info(diag.Init, "%d nodes on %d rails via NET/%s", len(s.nodes), s.cluster.Rails, p.network.Name())
 	}
+	options.Files = s.fileOptions()
 	p.queue = enqueue.NewQueue(options)
 	s.reportGraphs()
 	s.log.Info(diag.Init, "%d lanes by the %s profile; %s", s.geometry.Lanes, s.machine.Profile.Name, s.describeLinks())

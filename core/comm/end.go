@@ -149,4 +149,5 @@ func (p *parts) free() {
 	if p.tuner != nil {
 		p.tuner.Close()
 	}
+	p.files.close()
 }

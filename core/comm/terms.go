@@ -59,6 +59,7 @@ type share struct {
 // wishes is what a rank tells the others at init.
 type wishes struct {
 	share
+	Files                                            fileTerms
 	IsGPU                                            bool
 	DeviceName, P2PLevel                             string
 	Limits                                           choice.Limits
@@ -80,7 +81,7 @@ func (s *creation) agree() error {
 		return err
 	}
 	all, err := poll(s, wishes{
-		share: s.budget(tenants), IsGPU: info.IsGPU(), DeviceName: info.Name, P2PLevel: settings.Topology.P2PLevel,
+		share: s.budget(tenants), Files: s.readFiles(), IsGPU: info.IsGPU(), DeviceName: info.Name, P2PLevel: settings.Topology.P2PLevel,
 		Limits: choice.Limits{
 			Algorithms: settings.Algorithms, Protocols: settings.Protocols, Invariant: settings.Invariant,
 			MinLanes: cmp.Or(settings.MinBlocks, s.config.MinBlocks), MaxLanes: cmp.Or(settings.MaxBlocks, s.config.MaxBlocks),
@@ -109,6 +110,9 @@ func (t *terms) admit(rank int, w wishes) error {
 	}
 	if w.Refusal != "" {
 		return fault.InvalidUsage.Errorf("rank %d: %s", rank, w.Refusal)
+	}
+	if err := t.Files.admit(rank, w.Files); err != nil {
+		return err
 	}
 	t.DisableP2P, t.DisableSHM, t.DisableNVB = t.DisableP2P || w.DisableP2P, t.DisableSHM || w.DisableSHM, t.DisableNVB || w.DisableNVB
 	t.CanMulticast, t.WantsDump, t.KeepsToRails = t.CanMulticast && w.CanMulticast, t.WantsDump || w.WantsDump, t.KeepsToRails || w.KeepsToRails

@@ -38,6 +38,7 @@ type Settings struct {
 	Windows  Windows
 	Features Features
 	RCCL     RCCL
+	MSCCL    MSCCL
 
 	// StreamQueues is the number of streams that the CUDA driver keeps independent, until comm.Driver has chosen another.
 	StreamQueues int

@@ -9,7 +9,7 @@ import (
 
 // The values of NCCL_ALGO and NCCL_PROTO. A Set has a bit for each, in this order.
 var (
-	AlgorithmNames = []string{"OneShot", "TwoShot", "Ring", "Tree", "PAT", "NVLS", "NVLSTree", "CollNetDirect", "CollNetChain", "Halving"}
+	AlgorithmNames = []string{"OneShot", "TwoShot", "Ring", "Tree", "PAT", "NVLS", "NVLSTree", "CollNetDirect", "CollNetChain", "Halving", "MSCCL"}
 	ProtocolNames  = []string{"LL", "Simple", "LL128"}
 )
 

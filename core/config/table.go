@@ -21,7 +21,7 @@ type Setting struct {
 }
 
 // Table lists the settings.
-var Table = slices.Concat(generalTable, socketsTable, networkTable, verbsTable, pluginsTable, insightTable, windowsTable, featuresTable, rcclTable)
+var Table = slices.Concat(generalTable, socketsTable, networkTable, verbsTable, pluginsTable, insightTable, windowsTable, featuresTable, mscclTable, rcclTable)
 
 var generalTable = []Setting{
 	{"TUTTI_DEVICE", "`cuda`, `hip` or `host`: where buffers lie. Unset: the driver that finds a GPU, else `host`", true,

@@ -143,6 +143,8 @@ func differingField(a, b status.Signature) string {
 		return "count"
 	case a.Op != b.Op:
 		return "op"
+	case a.RunsFile() || b.RunsFile():
+		return "MSCCL file (which goes by placement too)"
 	}
 	return "root"
 }
