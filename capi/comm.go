@@ -122,15 +122,19 @@ func initRank(group *enqueue.Group, out word, ranks int, ids []bootstrap.ID, ran
 	return submit(group, create(handle, ids, rank, ranks, on, cfg, settings))
 }
 
-// create gives out the handle at once, so that another thread can abort the init. A blocking init
-// that fails takes it back.
 func create(handle *uintptr, ids []bootstrap.ID, rank, ranks int, on device.Device, cfg comm.Config, settings *config.Settings) enqueue.Job {
 	c := comm.New(ids[0], rank, ranks, on, cfg, settings)
 	c.MeetAt(ids)
+	return connect(handle, c, func() {})
+}
+
+// connect gives out the handle at once, so that another thread can abort the init. A blocking init
+// that fails takes it back.
+func connect(handle *uintptr, c *comm.Comm, done func()) enqueue.Job {
 	given := handleFor(c)
 	atomic.StoreUintptr(handle, given)
 	return c.Create(func(err error) {
-		if err != nil && c.Config().IsBlocking {
+		if done(); err != nil && c.Config().IsBlocking {
 			comms.remove(keyOf(word(given)))
 			atomic.StoreUintptr(handle, 0)
 		}
@@ -177,27 +181,14 @@ func tuttiCommInitAll(thread, out word, count C.int, ordinals word) C.int {
 	})
 }
 
-//export tuttiCommSplit
-func tuttiCommSplit(thread, parent word, color, key C.int, out, configuration word) C.int {
-	return runInGroup("ncclCommSplit", thread, func(group *enqueue.Group) error {
-		c, err := commOf(parent)
+// runJob makes a call that is one job of a communicator.
+func runJob(name string, thread, handle word, prepare func(*comm.Comm) (enqueue.Job, error)) C.int {
+	return runInGroup(name, thread, func(group *enqueue.Group) error {
+		c, err := commOf(handle)
 		if err != nil {
 			return err
 		}
-		handle, err := required[uintptr]("newcomm", out)
-		if err != nil {
-			return err
-		}
-		*handle = 0
-		cfg, err := readConfig(configuration, c.Config())
-		if err != nil {
-			return err
-		}
-		job, err := c.Split(int(color), int(key), cfg, func(child *comm.Comm) {
-			if child != nil {
-				atomic.StoreUintptr(handle, handleFor(child))
-			}
-		})
+		job, err := prepare(c)
 		if err != nil {
 			return err
 		}
@@ -207,19 +198,56 @@ func tuttiCommSplit(thread, parent word, color, key C.int, out, configuration wo
 
 //export tuttiCommFinalize
 func tuttiCommFinalize(thread, handle word) C.int {
-	return runInGroup("ncclCommFinalize", thread, func(group *enqueue.Group) error {
-		if handle == 0 {
-			return nil
+	if handle == 0 {
+		return 0
+	}
+	return runJob("ncclCommFinalize", thread, handle, (*comm.Comm).Finalize)
+}
+
+//export tuttiCommRevoke
+func tuttiCommRevoke(thread, handle word, flags C.int) C.int {
+	if handle == 0 {
+		return 0
+	}
+	return runJob("ncclCommRevoke", thread, handle, func(c *comm.Comm) (enqueue.Job, error) {
+		if flags != 0 {
+			return enqueue.Job{}, fault.InvalidArgument.Errorf("revokeFlags %d is not NCCL_REVOKE_DEFAULT", flags)
 		}
+		return c.Revoke()
+	})
+}
+
+//export tuttiCommSuspend
+func tuttiCommSuspend(thread, handle word, flags C.int) C.int {
+	return runJob("ncclCommSuspend", thread, handle, func(c *comm.Comm) (enqueue.Job, error) {
+		if flags != 1 {
+			return enqueue.Job{}, fault.InvalidArgument.Errorf("flags %d is not NCCL_SUSPEND_MEM", flags)
+		}
+		return c.Suspend()
+	})
+}
+
+//export tuttiCommResume
+func tuttiCommResume(thread, handle word) C.int {
+	return runJob("ncclCommResume", thread, handle, (*comm.Comm).Resume)
+}
+
+//export tuttiCommMemStats
+func tuttiCommMemStats(handle word, stat C.int, out word) C.int {
+	return answer("ncclCommMemStats", "value", out, func() (uintptr, error) {
 		c, err := commOf(handle)
 		if err != nil {
-			return err
+			return 0, err
 		}
-		job, err := c.Finalize()
-		if err != nil {
-			return err
+		m, err := c.Memory()
+		stats := []uint64{m.Suspendable, 0, m.Persistent, m.Suspendable + m.Persistent}
+		if m.IsSuspended {
+			stats[1] = 1
 		}
-		return submit(group, job)
+		if stat < 0 || int(stat) >= len(stats) {
+			return 0, fault.InvalidArgument.Errorf("stat %d is not one of 0 to %d", stat, len(stats)-1)
+		}
+		return uintptr(stats[stat]), err
 	})
 }
 

@@ -75,18 +75,20 @@ func (q *Queue) tunedRoute(key *tunedCall) (tunedRoute, error) {
 	if r, isKnown := q.tunedRoutes[*key]; isKnown {
 		return r, nil
 	}
-	kept, rank := *key, q.options.Rank
+	kept := *key
 	kept.Selection = strings.Clone(key.Selection)
-	if kept.isLocal {
-		rank = 0
-	}
 	best, err := q.chooseTuned(kept)
 	if err != nil {
 		return tunedRoute{}, err
 	}
 	q.log.Info(diag.Tuning, "%v of %d bytes with options: %v %v on %d lanes, predicted %.1f us",
 		kept.Kind, kept.Bytes, best.Family, best.Protocol, best.Lanes, best.Microseconds)
-	r, err := q.planner.route(best, rank)
+	var r route
+	if kept.isLocal {
+		r, err = q.planner.route(best, 0)
+	} else {
+		r, err = q.planner.routeOf(kept.Call, best)
+	}
 	if err != nil {
 		return tunedRoute{}, err
 	}
@@ -100,7 +102,7 @@ func (q *Queue) tunedRoute(key *tunedCall) (tunedRoute, error) {
 func (q *Queue) chooseTuned(call tunedCall) (choice.Option, error) {
 	wish := choice.Wish{
 		MinLanes: call.MinBlocks, MaxLanes: call.MaxBlocks, MaxMulticastLanes: call.MaxMulticastBlocks,
-		IsFrugal: call.Frugal.IsOn || !call.Frugal.IsSet && q.options.IsFrugal,
+		IsFrugal: call.Frugal.Or(q.options.IsFrugal),
 	}
 	if lanes := config.TighterLimit(q.narrower.Lanes(), call.MaxBlocks); call.MinBlocks > lanes {
 		q.log.Info(diag.Tuning, "config.minCTAs %d is lowered to %d, the most that the call may have", call.MinBlocks, lanes)

@@ -19,10 +19,12 @@ type route struct {
 	turns      int
 	chunkBytes uint64
 	cut        device.Cut
+	direct     *device.Direct
 }
 
 func (r route) applyTo(c device.Call) device.Call {
 	c.Programs, c.Burst, c.Turns, c.ChunkBytes, c.Cut = r.programs, r.burst, r.turns, r.chunkBytes, r.cut
+	c.Direct = r.direct
 	return c
 }
 
@@ -31,17 +33,17 @@ const maxRoutes = 4096
 
 // planner caches a communicator's choices, and the programs of the plans that it has verified.
 type planner struct {
-	chooser     *choice.Chooser
-	rank, ranks int
-	seats       Seats
-	log         diag.Log
-	routes      map[choice.Call]route
-	programs    map[*choice.Algorithm]*program.Set
+	chooser                  *choice.Chooser
+	rank, ranks              int
+	seats                    Seats
+	log                      diag.Log
+	routes                   map[choice.Call]route
+	programs, directPrograms map[*choice.Algorithm]*program.Set
 }
 
 func newPlanner(o Options, log diag.Log) planner {
 	o.Seats.remote = map[fifo.Use]int{}
-	return planner{o.Chooser, o.Rank, o.Ranks, o.Seats, log, map[choice.Call]route{}, map[*choice.Algorithm]*program.Set{}}
+	return planner{o.Chooser, o.Rank, o.Ranks, o.Seats, log, map[choice.Call]route{}, map[*choice.Algorithm]*program.Set{}, map[*choice.Algorithm]*program.Set{}}
 }
 
 func (p *planner) collective(call choice.Call) (route, error) {
@@ -51,7 +53,7 @@ func (p *planner) collective(call choice.Call) (route, error) {
 	best := p.chooser.Options(call)[0]
 	p.log.Info(diag.Tuning, "%v of %d bytes: %v %v on %d lanes, %d ticks of %d bytes, predicted %.1f us",
 		call.Kind, call.Bytes, best.Name(), best.Protocol, best.Lanes, best.Ticks, best.SliceBytes, best.Microseconds)
-	r, err := p.route(best, p.rank)
+	r, err := p.routeOf(call, best)
 	if err == nil {
 		if len(p.routes) == maxRoutes {
 			clear(p.routes)
@@ -59,6 +61,26 @@ func (p *planner) collective(call choice.Call) (route, error) {
 		p.routes[call] = r
 	}
 	return r, err
+}
+
+// routeOf is route for a collective among the ranks, which may also have a direct way.
+func (p *planner) routeOf(call choice.Call, option choice.Option) (route, error) {
+	r, err := p.route(option, p.rank)
+	direct, hasDirect := p.chooser.Direct(call, option)
+	if err != nil || !hasDirect {
+		return r, err
+	}
+	if p.directPrograms[direct.Algorithm] == nil {
+		parts, err := direct.For(p.rank)
+		if err != nil {
+			return route{}, fault.Internal.Errorf("%v", err)
+		}
+		if p.directPrograms[direct.Algorithm], err = program.NewDirectSet(direct.Plans[0], parts[0], p.rank); err != nil {
+			return route{}, fault.Internal.Errorf("%v", err)
+		}
+	}
+	r.direct = &device.Direct{Programs: p.directPrograms[direct.Algorithm], ChunkBytes: direct.ChunkBytes, SliceBytes: direct.SliceBytes}
+	return r, nil
 }
 
 func (p *planner) local(bytes uint64) (route, error) { return p.route(p.chooser.Copy(bytes), 0) }
@@ -73,7 +95,9 @@ func (p *planner) transfer(t *device.Transfer, peer int) (err error) {
 		use.Lanes = p.chooser.RemoteTransferLanes()
 	}
 	t.Peer = peer
-	t.Seat, err = p.seats.of(use)
+	if t.Seat, err = p.seats.of(use); err == nil && !isRemote && t.Protocol == fifo.Simple {
+		err = p.seats.furnish(t.Seat)
+	}
 	return err
 }
 
@@ -90,7 +114,12 @@ func (p *planner) route(option choice.Option, rank int) (route, error) {
 		}
 		p.programs[option.Algorithm] = set
 	}
-	return route{set, option.Burst, option.Turns, option.ChunkBytes, cutOf(option.Protocol, option.Cut)}, nil
+	if option.Burst == 0 && option.Plans[0].Ranks > 1 {
+		if err := p.seats.furnish(AllSeats); err != nil {
+			return route{}, err
+		}
+	}
+	return route{set, option.Burst, option.Turns, option.ChunkBytes, cutOf(option.Protocol, option.Cut), nil}, nil
 }
 
 // compile also starts to make the links that the programs need.

@@ -36,6 +36,8 @@ type Options struct {
 	Health        Health
 	Seats         Seats
 	Files         Files
+	// Exposer is nil if no buffer is ever exposed.
+	Exposer Exposer
 	// Issued gets a note of each call.
 	Issued *status.Notes
 	// IsFrugal, which is the same on all ranks, makes collectives give up a little speed for fewer blocks.
@@ -94,6 +96,13 @@ func (q *Queue) Close(refusal error) {
 		q.profiler.Close()
 		q.profiler = nil
 	}
+}
+
+// Refuse makes later calls fail with an error, or with nil takes them again. When it returns, no call is being started.
+func (q *Queue) Refuse(refusal error) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	q.refusal = refusal
 }
 
 // Run starts a call that is made outside a group.
@@ -179,6 +188,7 @@ func (w *work) launch() error {
 		return nil
 	}
 	w.remember()
+	w.expose()
 	slices.SortStableFunc(w.Transfers, func(a, b device.Transfer) int { return a.Queue() - b.Queue() })
 	return q.settle(q.options.Executor.Start(&w.Batch, w.isAside))
 }

@@ -14,6 +14,18 @@ type Seats struct {
 	Remote func(fifo.Use) (int, error)
 
 	remote map[fifo.Use]int
+	// Furnish, unless nil, gives the link to a seat of the node, or to AllSeats, the slots that large calls need.
+	Furnish func(seat int) error
+}
+
+// AllSeats stands for those of the node.
+const AllSeats = -1
+
+func (s *Seats) furnish(seat int) error {
+	if s.Furnish == nil {
+		return nil
+	}
+	return s.Furnish(seat)
 }
 
 func (s *Seats) isRemote(peer int) bool {

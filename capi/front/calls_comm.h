@@ -16,7 +16,11 @@ CALL(CommCount, (const ncclComm_t comm, int* count), (W(comm), W(count)))
 CALL(CommCuDevice, (const ncclComm_t comm, int* device), (W(comm), W(device)))
 CALL(CommUserRank, (const ncclComm_t comm, int* rank), (W(comm), W(rank)))
 
-UNSUPPORTED(CommShrink) UNSUPPORTED(CommGrow) UNSUPPORTED(CommGetUniqueId)
-UNSUPPORTED(CommRevoke) UNSUPPORTED(CommSuspend) UNSUPPORTED(CommResume) UNSUPPORTED(CommMemStats)
-
+CALL(CommShrink, (ncclComm_t comm, int* excluded, int count, ncclComm_t* child, ncclConfig_t* config, int flags), (THREAD, W(comm), W(excluded), count, W(child), W(config), flags))
+CALL(CommGetUniqueId, (ncclComm_t comm, ncclUniqueId* id), (W(comm), W(id)))
+CALL(CommGrow, (ncclComm_t comm, int ranks, const ncclUniqueId* id, int rank, ncclComm_t* grown, ncclConfig_t* config), (THREAD, W(comm), ranks, W(id), rank, W(grown), W(config)))
+CALL(CommRevoke, (ncclComm_t comm, int flags), (THREAD, W(comm), flags))
+CALL(CommSuspend, (ncclComm_t comm, int flags), (THREAD, W(comm), flags))
+CALL(CommResume, (ncclComm_t comm), (THREAD, W(comm)))
+CALL(CommMemStats, (ncclComm_t comm, ncclCommMemStat_t stat, uint64_t* value), (W(comm), stat, W(value)))
 // clang-format on

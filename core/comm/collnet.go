@@ -18,7 +18,9 @@ func (s *creation) joinSwitch() error {
 	if !s.spansNodes() || s.usesTCP() {
 		return nil
 	}
-	through, err := netplugin.OpenSwitch(s.settings.Plugins, len(s.nodes), s.pluginOptions())
+	plugins := s.settings.Plugins
+	plugins.CollNet.IsOn = s.config.UsesCollNet
+	through, err := netplugin.OpenSwitch(plugins, len(s.nodes), s.pluginOptions())
 	type offer struct {
 		Reduces [coll.Types][coll.Ops]bool
 		Trouble string

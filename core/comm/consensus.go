@@ -2,7 +2,10 @@ package comm
 
 import (
 	"cmp"
+	"context"
 	"slices"
+
+	"tutti/core/bootstrap"
 )
 
 // voice is a value, and the lowest rank that holds it.
@@ -14,13 +17,18 @@ type voice[T comparable] struct {
 // poll gives every rank the distinct values of all, by their lowest ranks. It is a barrier of log n rounds.
 // Ranks mostly agree, so unlike an all-gather its cost does not grow with the job.
 func poll[T comparable](s *creation, mine T) ([]voice[T], error) {
-	mesh, known := s.made.mesh, []voice[T]{{s.rank, mine}}
-	for distance := 1; distance < s.ranks; distance *= 2 {
+	return pollIn(s.ctx, s.made.mesh, mine)
+}
+
+func pollIn[T comparable](ctx context.Context, mesh *bootstrap.Mesh, mine T) ([]voice[T], error) {
+	rank, ranks := mesh.Rank(), mesh.Ranks()
+	known := []voice[T]{{rank, mine}}
+	for distance := 1; distance < ranks; distance *= 2 {
 		var heard []voice[T]
-		if err := mesh.Send((s.rank+s.ranks-distance)%s.ranks, known, nil); err != nil {
+		if err := mesh.Send((rank+ranks-distance)%ranks, known, nil); err != nil {
 			return nil, err
 		}
-		if _, err := mesh.Receive(s.ctx, (s.rank+distance)%s.ranks, &heard); err != nil {
+		if _, err := mesh.Receive(ctx, (rank+distance)%ranks, &heard); err != nil {
 			return nil, err
 		}
 		known = append(known, heard...)

@@ -1,14 +1,19 @@
 package comm
 
 import (
+	"context"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
 	"tutti/core/bootstrap"
 	"tutti/core/diag"
+	"tutti/core/fault"
 	"tutti/core/health"
+	"tutti/core/plugin/profiler"
 	"tutti/core/plugin/tuner"
+	"tutti/core/standing"
 	"tutti/device"
 	"tutti/enqueue"
 	"tutti/graph/choice"
@@ -24,6 +29,8 @@ type creation struct {
 	terms terms
 	// sharers counts the ranks that run at once on this one's GPU. processors is its share of those.
 	sharers, processors int
+	// threads counts those of them in its process, itself included.
+	threads int
 	// nodes lists each node's ranks. With sharesNoMemory, each rank is a node.
 	nodes          [][]int
 	sharesNoMemory bool
@@ -49,6 +56,10 @@ func (c *Comm) Create(finish func(error)) enqueue.Job { return c.job(c.create, f
 
 func (c *Comm) create() error {
 	s := &creation{Comm: c, made: new(parts)}
+	s.made.ctx, s.made.cancel = context.WithCancelCause(c.ctx)
+	for _, remark := range c.config.Remarks {
+		c.log.Info(diag.Env, "%s", remark)
+	}
 	steps := []struct {
 		name string
 		run  func() error
@@ -57,6 +68,7 @@ func (c *Comm) create() error {
 		{"terms", s.agree},
 		{"topology", s.layOut},
 		{"links", s.link},
+		{"slots", s.furnishLinks},
 		{"proxy", s.startProxy},
 		{"CollNet", s.joinSwitch},
 		{"multicast", s.shareMulticast},
@@ -102,8 +114,12 @@ func (s *creation) layOut() error {
 func (s *creation) prepareExecutor() (err error) {
 	wiring := device.Wiring{
 		Rank: s.seat(), JobRanks: s.ranks, Geometry: s.geometry, Links: s.made.links.To, Crowd: &s.crowd, OrderReplays: s.settings.GraphMixing,
+		MaxThreads: s.settings.Launch.MaxThreads, Spare: s.made.links.Spare, Meter: &s.made.meter,
 	}
-	watched := health.Options{Mesh: s.made.mesh, Node: s.made.nodeRanks, Turnstile: s.made.turnstile.record(), Holds: s.terms.IsGPU}
+	watched := health.Options{
+		Mesh: s.made.mesh, Node: s.made.nodeRanks, Turnstile: s.made.turnstile.record(), Holds: s.terms.IsGPU,
+		Name: s.config.Name, Issued: &s.made.issued, Insight: s.settings.Insight,
+	}
 	if m := s.made.multicast; m != nil {
 		wiring.OwnView, wiring.AllView = m.OwnView, m.AllView
 	}
@@ -121,10 +137,14 @@ func (s *creation) prepareExecutor() (err error) {
 }
 
 func (s *creation) queueOptions(chooser *choice.Chooser) enqueue.Options {
-	return enqueue.Options{
+	options := enqueue.Options{
 		Name: s.id.Name(), Rank: s.rank, Ranks: s.ranks, IsBlocking: s.config.IsBlocking, CheckPointers: s.settings.CheckPointers,
 		Device: s.device, Executor: s.made.executor, Chooser: chooser, Health: s.made.monitor,
 	}
+	if p := s.made; p.links.Bulk != nil {
+		options.Seats.Furnish = func(seat int) error { return p.failOn(p.links.Bulk.Furnish(p.ctx, seat)) }
+	}
+	return options
 }
 
 // openTuner comes last, and its poll makes init succeed on all ranks or on none. Ranks must choose
@@ -147,18 +167,25 @@ func (s *creation) openTuner() error {
 
 func (s *creation) open() {
 	p := s.made
-	s.surveyWindows()
+	s.openWindows()
 	options := s.queueOptions(choice.New(s.machine, s.geometry, s.terms.Limits))
+	options.Issued, options.IsFrugal, options.OrdersLaunches = &p.issued, s.terms.IsFrugal, s.config.OrdersLaunches && s.threads == 1
+	if p.windows.exposures != nil {
+		options.Exposer = p.windows.exposures
+	}
 	if p.tuner != nil {
 		options.Chooser.Tuner = p.tuner.Tune
 	}
 	if p.proxy != nil {
-		options.Seats = enqueue.Seats{Node: p.nodeRanks, Remote: func(use fifo.Use) (int, error) { return p.proxy.Seat(use, p.executor) }}
+		options.Seats.Node, options.Seats.Remote = p.nodeRanks, func(use fifo.Use) (int, error) { return p.proxy.Seat(use, p.executor) }
 		senders.Store(p, nil)
 		s.log.Info(diag.Init, "%d nodes on %d rails via NET/%s", len(s.nodes), s.cluster.Rails, p.network.Name())
 	}
 	options.Files = s.fileOptions()
 	p.queue = enqueue.NewQueue(options)
+	p.queue.Profile(profiler.Open(s.settings.Plugins.Profiler, s.settings.Plugins.Net, profiler.Comm{
+		ID: s.id.Name(), Name: s.config.Name, Nodes: len(s.nodes), Ranks: s.ranks, Rank: s.rank,
+	}))
 	s.reportGraphs()
 	s.log.Info(diag.Init, "%d lanes by the %s profile; %s", s.geometry.Lanes, s.machine.Profile.Name, s.describeLinks())
 	neighbours.set(s.Comm, s.sharers)
@@ -166,6 +193,14 @@ func (s *creation) open() {
 }
 
 func (s *creation) giveUp(err error) {
+	if s.made.cancel(err); s.ctx.Err() == nil && (s.made.monitor == nil || !s.made.monitor.HasFailed()) {
+		host, _ := os.Hostname()
+		report := standing.Rank{
+			Whereabouts: bootstrap.Whereabouts{Rank: s.rank, Host: host, Process: os.Getpid()}, Communicator: s.id.Name(), Name: s.config.Name,
+			Ranks: s.ranks, Failure: standing.NewFailure(fault.Flatten(err), s.made.mesh),
+		}
+		report.Announce(s.log, s.settings.Insight.FailureDirectory)
+	}
 	if s.made.monitor != nil {
 		s.made.monitor.Stop(err)
 	}

@@ -16,6 +16,7 @@ var (
 	errFinalized = fault.InvalidArgument.Errorf("comm was finalized")
 	errDestroyed = fault.InvalidArgument.Errorf("comm was destroyed")
 	errAborted   = fault.InvalidUsage.Errorf("comm was aborted")
+	errRevoked   = fault.InvalidUsage.Errorf("comm was revoked")
 )
 
 // Finalize returns the job that completes this rank's queued calls. It takes no more after that.
@@ -29,20 +30,65 @@ func (c *Comm) Finalize() (enqueue.Job, error) {
 	return c.job(func() error { return c.drain(errFinalized) }, func(error) {}), nil
 }
 
+// Revoke ends this rank's calls at once, and returns the job that waits for them to leave their streams. The
+// communicator can then be split, shrunk or destroyed.
+func (c *Comm) Revoke() (enqueue.Job, error) {
+	if _, err := c.Queue(); err != nil {
+		return enqueue.Job{}, err
+	}
+	if c.isFinalized.Swap(true) {
+		return enqueue.Job{}, fault.InvalidArgument.Errorf("comm was finalized or revoked")
+	}
+	c.revoke(errRevoked, "has revoked its communicator")
+	return c.job(func() error { return c.drain(errRevoked) }, func(error) {}), nil
+}
+
+func (c *Comm) revoke(cause error, deed string) {
+	p := c.parts.Load()
+	c.isRevoked.Store(true)
+	c.jobFailure.Store(nil)
+	p.stop(cause, deed)
+	c.refuse(cause)
+}
+
+// stop ends every wait, and tells the peers.
+func (p *parts) stop(cause error, deed string) {
+	p.cancel(cause)
+	p.monitor.Stop(cause)
+	p.mesh.Leave(bootstrap.Departure{Cause: health.Blame(p.mesh, deed)})
+}
+
+// refuse gives later calls an error, or with nil takes them again.
+func (c *Comm) refuse(refusal error) {
+	if refusal == nil {
+		c.refusal.Store(nil)
+	} else {
+		c.refusal.Store(&refusal)
+	}
+	c.parts.Load().queue.Refuse(refusal)
+}
+
 // drain waits for this rank's calls, which needs the peers only as far as those calls do.
 func (c *Comm) drain(refusal error) error {
 	p := c.parts.Load()
 	if p == nil {
 		return nil
 	}
-	p.queue.Close(refusal)
-	return p.complete(c.ctx)
+	if c.refuse(refusal); !c.isRevoked.Load() {
+		return p.complete(c.ctx)
+	}
+	waitUntil(func() bool { return p.isIdle() || c.ctx.Err() != nil })
+	return context.Cause(c.ctx)
+}
+
+func (p *parts) isIdle() bool {
+	return p.executor.IsIdle() && (p.windows.set == nil || p.windows.set.IsIdle())
 }
 
 // complete waits until the executor is idle and its messages have left, or returns why it may never be.
 func (p *parts) complete(ctx context.Context) error {
 	waitUntil(func() bool {
-		return p.executor.IsIdle() && p.windows.isIdle() && (p.proxy == nil || p.proxy.IsDrained()) || p.monitor.HasFailed() || ctx.Err() != nil
+		return p.isIdle() && (p.proxy == nil || p.proxy.IsDrained()) || p.monitor.HasFailed() || ctx.Err() != nil
 	})
 	return cmp.Or(p.monitor.Err(), context.Cause(ctx))
 }
@@ -103,8 +149,7 @@ func (c *Comm) dismantle(cause error, deed string, done chan struct{}) {
 		close(done)
 		return
 	}
-	p.monitor.Stop(cause)
-	p.mesh.Leave(bootstrap.Departure{Cause: health.Blame(p.mesh, deed)})
+	p.stop(cause, deed)
 	if p.proxy != nil {
 		senders.Delete(p)
 		p.proxy.Stop()
@@ -123,7 +168,9 @@ func (c *Comm) dismantle(cause error, deed string, done chan struct{}) {
 }
 
 func (p *parts) free() {
-	p.windows.close()
+	if p.windows.set != nil {
+		p.windows.set.Close()
+	}
 	if p.executor != nil {
 		p.executor.Close()
 	}

@@ -48,6 +48,22 @@ func (s *creation) link() error {
 	}
 }
 
+// furnishLinks gives a process's first communicator on a GPU all its slots at once, while there is surely room.
+// So do links through a third GPU, whose rank may leave before they are used.
+func (s *creation) furnishLinks() error {
+	bulk := s.made.links.Bulk
+	if bulk == nil {
+		return nil
+	}
+	bulk.Serve()
+	for seat := range s.made.nodeRanks {
+		if home := s.route(s.seat(), seat).Home; s.terms.IsEager || home != seat && home != s.seat() {
+			return bulk.Furnish(s.ctx, memlink.Everyone)
+		}
+	}
+	return nil
+}
+
 // outcome is how a node's attempt to link its ranks has ended.
 type outcome int
 

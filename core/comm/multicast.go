@@ -28,7 +28,8 @@ func (s *creation) shareMulticast() error {
 	}
 	var refusal string
 	var err error
-	s.made.multicast, refusal, err = memlink.ShareMulticast(s.ctx, s.made.node, s.device.(device.Multicaster), s.geometry.MulticastOffset(fifo.Classes, s.made.node.Ranks()))
+	bytes := s.geometry.MulticastOffset(fifo.Classes, s.made.node.Ranks())
+	s.made.multicast, refusal, err = memlink.ShareMulticast(s.ctx, s.made.node, s.device.(device.Multicaster), bytes)
 	if err != nil {
 		return err
 	}
@@ -36,6 +37,8 @@ func (s *creation) shareMulticast() error {
 	if s.noMulticast(trouble.Value); trouble.Value != "" && s.made.multicast != nil {
 		s.made.multicast.Close()
 		s.made.multicast = nil
+	} else if s.made.multicast != nil {
+		s.made.meter.Add(int64(bytes))
 	}
 	return err
 }

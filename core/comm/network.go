@@ -56,16 +56,13 @@ func (s *creation) openNetwork() error {
 }
 
 func (s *creation) allowsNetwork(name string) bool {
-	wanted := cmp.Or(s.settings.Network.Name, s.config.Network)
+	wanted := s.config.Network
 	return wanted == "" || strings.EqualFold(wanted, name)
 }
 
-// trafficClass is negative if the communicator has none.
-func (s *creation) trafficClass() int { return -1 }
-
 func (s *creation) pluginOptions() netplugin.Options {
 	return netplugin.Options{
-		CommID: digest(s.id.Name()), TrafficClass: s.trafficClass(), Name: cmp.Or(s.settings.Network.Name, s.config.Network),
+		CommID: digest(s.id.Name()), TrafficClass: s.config.TrafficClass, Name: s.config.Network,
 		Enter: func() func() {
 			leave, err := s.device.Enter()
 			if err != nil {
@@ -88,7 +85,7 @@ func (s *creation) openVerbs() (transport.Network, error) {
 	if !s.allowsNetwork("IB") {
 		return nil, errAbsent
 	}
-	network, err := verbs.Open(s.settings.Verbs, s.trafficClass(), s.log)
+	network, err := verbs.Open(s.settings.Verbs, s.config.TrafficClass, s.log)
 	if errors.Is(err, verbs.ErrAbsent) {
 		s.log.Info(diag.Net, "NET/IB: %v", err)
 		return nil, errAbsent
@@ -144,7 +141,7 @@ func (s *creation) startProxy() (err error) {
 	}
 	s.made.proxy, err = proxy.Start(proxy.Options{
 		Mesh: s.made.mesh, Device: s.device, Network: s.made.network, Ports: s.ports(), IsPollFree: !s.usesTCP(),
-		SlotBytes: s.geometry.SlotBytes[fifo.RemoteClass], Route: s.router.route,
+		SlotBytes: s.geometry.SlotBytes[fifo.RemoteClass], Route: s.router.route, Meter: &s.made.meter,
 	})
 	if err != nil {
 		return err

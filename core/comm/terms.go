@@ -64,7 +64,7 @@ type wishes struct {
 	DeviceName, P2PLevel                             string
 	Limits                                           choice.Limits
 	DisableP2P, DisableSHM, DisableNVB, CanMulticast bool
-	WantsDump, KeepsToRails                          bool
+	WantsDump, KeepsToRails, IsFrugal, IsEager       bool
 }
 
 // terms is what all ranks work by: where their wishes differ, the most restrictive.
@@ -84,10 +84,11 @@ func (s *creation) agree() error {
 		share: s.budget(tenants), Files: s.readFiles(), IsGPU: info.IsGPU(), DeviceName: info.Name, P2PLevel: settings.Topology.P2PLevel,
 		Limits: choice.Limits{
 			Algorithms: settings.Algorithms, Protocols: settings.Protocols, Invariant: settings.Invariant,
-			MinLanes: cmp.Or(settings.MinBlocks, s.config.MinBlocks), MaxLanes: cmp.Or(settings.MaxBlocks, s.config.MaxBlocks),
+			MinLanes: s.config.MinBlocks, MaxLanes: s.config.MaxBlocks, MaxMulticastLanes: s.config.MaxMulticastBlocks, BufferBytes: settings.Launch.BufferBytes,
 		},
 		DisableP2P: settings.DisableP2P, DisableSHM: settings.DisableSHM, DisableNVB: settings.DisableNVB,
 		CanMulticast: info.CanMulticast && settings.NVLS, WantsDump: settings.Topology.DumpFile != "", KeepsToRails: settings.Network.CrossNIC == 0,
+		IsFrugal: s.config.IsFrugal, IsEager: settings.Launch.ConnectsAtInit || neighbours.most(s.device) == 0,
 	})
 	if err != nil {
 		return err
@@ -120,7 +121,10 @@ func (t *terms) admit(rank int, w wishes) error {
 	if !slices.Contains(t.p2pLevels, w.P2PLevel) {
 		t.p2pLevels = append(t.p2pLevels, w.P2PLevel)
 	}
+	t.IsFrugal, t.IsEager = t.IsFrugal || w.IsFrugal, t.IsEager || w.IsEager
 	limits := &t.Limits
+	limits.BufferBytes = config.TighterLimit(limits.BufferBytes, w.Limits.BufferBytes)
+	limits.MaxMulticastLanes = config.TighterLimit(limits.MaxMulticastLanes, w.Limits.MaxMulticastLanes)
 	limits.Invariant = limits.Invariant || w.Limits.Invariant
 	limits.MinLanes, limits.MaxLanes = min(limits.MinLanes, w.Limits.MinLanes), config.TighterLimit(limits.MaxLanes, w.Limits.MaxLanes)
 	return cmp.Or(narrow(&limits.Algorithms, w.Limits.Algorithms, "NCCL_ALGO", rank), narrow(&limits.Protocols, w.Limits.Protocols, "NCCL_PROTO", rank))
@@ -137,7 +141,7 @@ func narrow(common *config.Selection, theirs config.Selection, setting string, r
 
 // budget shares this rank's GPU among the ranks that run on it at once.
 func (s *creation) budget(tenants []tenant) (mine share) {
-	info, me, threads, rivals := s.device.Info(), tenants[s.rank], 0, 0
+	info, me, rivals := s.device.Info(), tenants[s.rank], 0
 	for rank, other := range tenants {
 		if other[tenantProcessors] == me[tenantProcessors] {
 			rivals++
@@ -146,7 +150,7 @@ func (s *creation) budget(tenants []tenant) (mine share) {
 		switch {
 		case !info.IsGPU() || other[tenantGPU] != me[tenantGPU]:
 		case other[tenantProcess] == me[tenantProcess]:
-			s.sharers, threads = s.sharers+1, threads+1
+			s.sharers, s.threads = s.sharers+1, s.threads+1
 		case info.IsConcurrent:
 			s.sharers++
 		default:
@@ -154,8 +158,10 @@ func (s *creation) budget(tenants []tenant) (mine share) {
 		}
 	}
 	// Two streams in one queue could put a rank's kernel behind a kernel that waits for it.
-	if queues := s.settings.StreamQueues; threads > queues {
-		mine.Refusal = fmt.Sprintf("its process has %d ranks on one GPU, but only %d independent streams: set CUDA_DEVICE_MAX_CONNECTIONS=32", threads, queues)
+	if queues := s.settings.StreamQueues; s.threads > queues {
+		mine.Refusal = fmt.Sprintf("its process has %d ranks on one GPU, but only %d independent streams: set CUDA_DEVICE_MAX_CONNECTIONS=32", s.threads, queues)
+	} else if s.settings.Launch.NeedsOwnGPU && (s.sharers > 1 || mine.TakesTurns) {
+		mine.Refusal = "another rank is on its GPU, and NCCL_MULTI_RANK_GPU_ENABLE is 0"
 	} else if s.sharers > info.Lanes {
 		mine.Refusal = fmt.Sprintf("%d ranks share its GPU, which can run only %d at once", s.sharers, info.Lanes)
 	}

@@ -1,14 +1,14 @@
 package comm
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
-	"sync/atomic"
 
+	"tutti/core/diag"
 	"tutti/core/fault"
 	"tutti/core/window"
+	"tutti/device"
 	"tutti/device/detect"
 	"tutti/enqueue"
 	"tutti/graph/topo"
@@ -16,47 +16,38 @@ import (
 
 // windows is the memory that the application has registered.
 type windows struct {
+	// set is nil until the communicator is ready, and exposures unless calls can run between registered buffers.
+	set       *window.Set
+	exposures *window.Exposures
+	// registrations holds, for the handle of each buffer and window, the function that ends its exposure.
 	registrations sync.Map
-	// homes, refusal and canMulticast are window.Options's.
-	homes        []int
-	refusal      error
-	canMulticast bool
-	// set is made at first use, and never after close.
-	once sync.Once
-	set  atomic.Pointer[window.Set]
 }
 
-// isIdle reports whether the one-sided calls have ended.
-func (w *windows) isIdle() bool {
-	set := w.set.Load()
-	return set == nil || set.IsIdle()
-}
-
-func (w *windows) close() {
-	if w.once.Do(func() {}); w.set.Load() != nil {
-		w.set.Load().Close()
+// openWindows works out what windows may use, from what all ranks know of the machine.
+func (s *creation) openWindows() {
+	p := s.made
+	options := window.Options{
+		World: p.mesh, Node: p.node, Homes: make([]int, s.ranks), Device: s.device, Health: p.monitor, Log: s.log,
+		Stride: s.settings.Windows.Stride, CanMulticast: s.machine.CanMulticast,
 	}
-}
-
-// surveyWindows notes what windows may use, from what all ranks know of the machine.
-func (s *creation) surveyWindows() {
-	w := &s.made.windows
-	w.canMulticast = s.machine.CanMulticast
 	if !s.settings.Windows.Enable {
-		w.refusal = fault.InvalidUsage.Errorf("NCCL_WIN_ENABLE is 0")
+		options.Refusal = fault.InvalidUsage.Errorf("NCCL_WIN_ENABLE is 0")
 	}
-	w.homes = make([]int, s.ranks)
 	for home, node := range s.nodes {
 		for _, rank := range node {
-			w.homes[rank] = home
+			options.Homes[rank] = home
 		}
 	}
-	for from, sender := range s.made.nodeRanks {
-		for to, receiver := range s.made.nodeRanks {
-			if w.refusal == nil && from != to && s.inside.System != nil && !s.inside.System.Peer(from, to).Direct {
-				w.refusal = fault.InvalidUsage.Errorf("ranks %d and %d have no peer access", sender, receiver)
+	for from, sender := range p.nodeRanks {
+		for to, receiver := range p.nodeRanks {
+			if options.Refusal == nil && from != to && s.inside.System != nil && !s.inside.System.Peer(from, to).Direct {
+				options.Refusal = fault.InvalidUsage.Errorf("ranks %d and %d have no peer access", sender, receiver)
 			}
 		}
+	}
+	p.windows.set = window.NewSet(p.ctx, options)
+	if _, canExport := s.device.(device.Exporter); canExport && s.machine.CanRunDirect() {
+		p.windows.exposures = p.windows.set.ServeExposures()
 	}
 }
 
@@ -65,27 +56,30 @@ func (c *Comm) Windows() (*window.Set, error) {
 	if _, err := c.Queue(); err != nil {
 		return nil, err
 	}
-	p := c.parts.Load()
-	p.windows.once.Do(func() {
-		p.windows.set.Store(window.NewSet(c.ctx, window.Options{
-			World: p.mesh, Node: p.node, Homes: p.windows.homes, Device: c.device, Health: p.monitor, Log: c.log,
-			Stride: c.settings.Windows.Stride, Refusal: p.windows.refusal, CanMulticast: p.windows.canMulticast,
-		}))
-	})
-	if set := p.windows.set.Load(); set != nil {
-		return set, nil
-	}
-	return nil, context.Cause(c.ctx)
+	return c.parts.Load().windows.set, nil
 }
 
-// Register records a buffer, and returns its handle. Calls stage all buffers alike, so nothing is mapped.
+// Register returns the handle of a buffer, which calls then use without a copy where they can.
 func (c *Comm) Register(address uintptr, bytes uint64) (uintptr, error) {
 	if isWanted, err := c.checkRegistration(address, bytes); !isWanted {
 		return 0, err
 	}
 	handle := window.NewHandle()
-	c.parts.Load().windows.registrations.Store(handle, nil)
+	c.expose(handle, address, bytes, !c.settings.Windows.DisableLocal)
 	return handle, nil
+}
+
+func (c *Comm) expose(handle, address uintptr, bytes uint64, isAllowed bool) {
+	w, undo := &c.parts.Load().windows, func() {}
+	if w.exposures != nil && isAllowed {
+		var err error
+		if undo, err = w.exposures.Expose(address, bytes); err != nil {
+			c.log.Info(diag.Reg, "calls will stage the buffer at %#x: %v", address, err)
+		} else {
+			c.log.Info(diag.Reg, "the other ranks have been given the %d bytes at %#x", bytes, address)
+		}
+	}
+	w.registrations.Store(handle, undo)
 }
 
 func (c *Comm) checkRegistration(address uintptr, bytes uint64) (isWanted bool, err error) {
@@ -103,41 +97,21 @@ func (c *Comm) Deregister(argument string, handle uintptr) error {
 		return nil
 	}
 	if set, err := c.Windows(); err == nil {
-		if _, isKnown := c.parts.Load().windows.registrations.LoadAndDelete(handle); isKnown || set.Deregister(handle) {
+		undo, isKnown := c.parts.Load().windows.registrations.LoadAndDelete(handle)
+		if isKnown {
+			undo.(func())()
+		}
+		if set.Deregister(handle) || isKnown {
 			return nil
 		}
 	}
 	return fault.InvalidUsage.Errorf("%s %#x is not registered with this communicator", argument, handle)
 }
 
-// exchanging returns the job of a call that all ranks make together. It has the mesh to itself, after
-// the calls before it. All ranks get the work's refusal alike; after its error they are out of step.
-func (c *Comm) exchanging(work func() (refusal, err error), finish func(error)) enqueue.Job {
-	c.mutex.Lock()
-	previous, done := c.lastSplit, make(chan struct{})
-	c.lastSplit = done
-	c.mutex.Unlock()
-	return c.job(func() error {
-		<-previous
-		monitor := c.parts.Load().monitor
-		if err := monitor.Err(); err != nil {
-			return err
-		}
-		refusal, err := work()
-		if err != nil && c.ctx.Err() == nil {
-			monitor.Fail(err)
-		}
-		return cmp.Or(err, refusal)
-	}, func(err error) {
-		finish(err)
-		go func() { <-previous; close(done) }()
-	})
-}
-
-// OpenWindows is Windows for a call that a finalized communicator refuses.
+// OpenWindows is Windows for a call that a finalized, revoked or suspended communicator refuses.
 func (c *Comm) OpenWindows() (*window.Set, error) {
-	if c.isFinalized.Load() {
-		return nil, errFinalized
+	if refusal := c.refusal.Load(); refusal != nil {
+		return nil, *refusal
 	}
 	return c.Windows()
 }
@@ -151,8 +125,11 @@ func (c *Comm) RegisterWindow(address uintptr, bytes uint64, flags int32, delive
 	if isWanted, err := c.checkRegistration(address, bytes); !isWanted {
 		return nil, err
 	}
-	return []enqueue.Job{c.exchanging(func() (refusal, err error) {
-		handle, refusal, err := set.Register(c.ctx, address, bytes, flags)
+	return []enqueue.Job{c.exchanging(func(ctx context.Context) (refusal, err error) {
+		handle, refusal, err := set.Register(ctx, address, bytes, flags)
+		if handle != 0 {
+			c.expose(handle, address, bytes, c.settings.Windows.Enable)
+		}
 		deliver(handle)
 		return refusal, err
 	}, func(error) {})}, nil
@@ -168,8 +145,8 @@ func (c *Comm) CreateDevComm(request window.Request, deliver func(*window.Plan, 
 	if err != nil {
 		return enqueue.Job{}, err
 	}
-	return c.exchanging(func() (refusal, err error) {
-		made, refusal, err := set.CreateDevComm(c.ctx, plan)
+	return c.exchanging(func(ctx context.Context) (refusal, err error) {
+		made, refusal, err := set.CreateDevComm(ctx, plan)
 		if refusal == nil && err == nil {
 			refusal = deliver(plan, made)
 		}
@@ -183,8 +160,8 @@ func (c *Comm) OneSidedJob(set *window.Set, work func() error, finish func(error
 	if set.IsPrepared() {
 		return c.job(work, finish)
 	}
-	return c.exchanging(func() (refusal, err error) {
-		if err := set.Prepare(c.ctx); err != nil {
+	return c.exchanging(func(ctx context.Context) (refusal, err error) {
+		if err := set.Prepare(ctx); err != nil {
 			return nil, err
 		}
 		return work(), nil

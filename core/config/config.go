@@ -30,6 +30,7 @@ type Settings struct {
 	DisableSHM, DisableNVB, NVLS bool
 	Topology                     Topology
 
+	Launch   Launch
 	Sockets  Sockets
 	Network  Network
 	Verbs    Verbs
@@ -62,6 +63,15 @@ type Topology struct {
 
 // Switch is a flag that may be left to the program.
 type Switch struct{ IsSet, IsOn bool }
+
+func (s *Switch) read(value string) error {
+	err := flag(&s.IsOn, value)
+	s.IsSet = err == nil
+	return err
+}
+
+// Or returns the flag, or what the program has said if it is not set.
+func (s Switch) Or(programs bool) bool { return s.IsOn || !s.IsSet && programs }
 
 // Environment is the process's environment as C code sees it, which Go's copy is not.
 type Environment interface {

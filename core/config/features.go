@@ -11,6 +11,7 @@ var featuresTable = []Setting{
 	{"NCCL_CUMEM_ENABLE", "0 acts as `NCCL_WIN_ENABLE=0`, since windows need cuMem. The links between GPUs and `ncclMemAlloc` use cuMem whatever it says", false,
 		func(s *Settings, v string) error { return inverse(&s.Features.DisableCuMem, v) }},
 	{"NCCL_CUMEM_HOST_ENABLE", "Always 0: host memory never comes from cuMem", false, alwaysOff(errNoEffect)},
+	{"NCCL_GRAPH_REGISTER", "Always 0: a graph's buffers are mapped by other ranks only if they are registered", false, alwaysOff(errNoEffect)},
 	{"NCCL_MNNVL_ENABLE", "Always 0: NVLink is not used between nodes. 1 gets a warning", false,
 		func(s *Settings, v string) error {
 			const automatic = "2"

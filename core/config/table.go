@@ -21,7 +21,7 @@ type Setting struct {
 }
 
 // Table lists the settings.
-var Table = slices.Concat(generalTable, socketsTable, networkTable, verbsTable, pluginsTable, insightTable, windowsTable, featuresTable, mscclTable, rcclTable)
+var Table = slices.Concat(generalTable, launchTable, socketsTable, networkTable, verbsTable, pluginsTable, insightTable, windowsTable, featuresTable, mscclTable, rcclTable)
 
 var generalTable = []Setting{
 	{"TUTTI_DEVICE", "`cuda`, `hip` or `host`: where buffers lie. Unset: the driver that finds a GPU, else `host`", true,
@@ -39,11 +39,7 @@ var generalTable = []Setting{
 		func(s *Settings, v string) error { s.Log.File = v; return nil }},
 
 	{"NCCL_COMM_BLOCKING", "0 or 1 overrides the `blocking` field of `ncclConfig_t`", false,
-		func(s *Settings, v string) error {
-			err := flag(&s.Blocking.IsOn, v)
-			s.Blocking.IsSet = err == nil
-			return err
-		}},
+		func(s *Settings, v string) error { return s.Blocking.read(v) }},
 	{"NCCL_CHECK_POINTERS", "1 refuses a buffer that is invalid or on another GPU", false,
 		func(s *Settings, v string) error { return flag(&s.CheckPointers, v) }},
 	{"NCCL_GRAPH_MIXING_SUPPORT", "0 leaves it to the program to order a communicator's graph replays with its other work, and keeps event nodes out of graphs", false,

@@ -31,7 +31,9 @@ func (s Signature) String() string {
 	if s.Kind.Reduces() {
 		text = fmt.Sprintf("nccl%v(count %d, %v, %v", s.Kind, s.Count, s.Type, s.Op)
 	}
-	if s.Kind.Rooted() {
+	if s.RunsFile() {
+		text += fmt.Sprintf(", by the file marked %x", s.Root)
+	} else if s.Kind.Rooted() {
 		text += fmt.Sprint(", root ", s.Root)
 	} else if s.Kind >= coll.Collectives {
 		text += fmt.Sprint(", peer ", s.Root)

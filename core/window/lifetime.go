@@ -40,8 +40,12 @@ func Free(address uintptr) bool {
 	}
 	var holders []*Set
 	for key := range sets.Range {
-		if s := key.(*Set); s.markFreed(func(r *region) bool { return r.overlaps(address, 1) }) {
+		s, isFreed := key.(*Set), func(r *region) bool { return r.overlaps(address, 1) }
+		if s.markFreed(isFreed) {
 			holders = append(holders, s)
+		}
+		if e := s.exposures.Load(); e != nil {
+			e.drop(isFreed)
 		}
 	}
 	mapping.(device.Mapping).Unmap()
@@ -64,20 +68,13 @@ func (s *Set) markFreed(matches func(*region) bool) (hasMarked bool) {
 			r.isFreed, hasMarked = true, true
 		}
 	}
-	if hasMarked {
-		s.reindex()
-	}
 	return hasMarked
 }
 
-// sweep releases the regions whose memory is gone. Of memory that Free will not hear of, the driver is
-// asked if it has no window, or lies in a range that is being registered.
+// sweep releases the regions whose memory is gone. The range is one that is being registered, or empty.
 func (s *Set) sweep(address uintptr, bytes uint64) {
 	s.mutex.Lock()
-	asked := slices.DeleteFunc(slices.Clone(s.regions), func(r *region) bool {
-		_, isOurs := allocations.Load(r.address)
-		return r.isFreed || !r.overlaps(address, bytes) && (isOurs || r.windows > 0)
-	})
+	asked := slices.DeleteFunc(slices.Clone(s.regions), func(r *region) bool { return !r.mayBeFreed(address, bytes) })
 	surplus := s.spent[:max(0, len(s.spent)-keptDevComms)]
 	s.spent = s.spent[len(surplus):]
 	s.mutex.Unlock()

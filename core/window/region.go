@@ -14,7 +14,7 @@ import (
 
 const (
 	// granule is a multiple of the unit in which any device maps memory.
-	granule = 2 << 20
+	granule = device.Granule
 	// maxRegions and maxAllocations keep an offer within one message.
 	maxRegions, maxAllocations = 4096, 4096
 )
@@ -66,6 +66,18 @@ func (r *region) release() {
 		step()
 	}
 	r.undo = nil
+}
+
+func (r *region) holds(address uintptr, bytes uint64) bool {
+	lead := uint64(address - r.address)
+	return lead < r.bytes && bytes <= r.bytes-lead
+}
+
+// mayBeFreed reports whether the driver should be asked if the memory is gone: if Free will not hear of it
+// and it is not registered, or if it lies in a range that is being registered.
+func (r *region) mayBeFreed(address uintptr, bytes uint64) bool {
+	_, isOurs := allocations.Load(r.address)
+	return !r.isFreed && (r.overlaps(address, bytes) || !isOurs && r.windows == 0)
 }
 
 func (r *region) overlaps(address uintptr, bytes uint64) bool {

@@ -140,7 +140,7 @@ func (s *Set) offer(w *Window, fresh *region) (o offer, known *region) {
 	s.mutex.Lock()
 	for _, r := range s.regions {
 		o.Taken = append(o.Taken, r.span)
-		if lead := uint64(w.Address - r.address); !r.isFreed && lead < r.bytes && w.Bytes <= r.bytes-lead {
+		if !r.isFreed && r.holds(w.Address, w.Bytes) {
 			candidates = append(candidates, r)
 		}
 	}

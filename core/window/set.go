@@ -52,6 +52,8 @@ type Set struct {
 	// ground is nil until Prepare.
 	ground  atomic.Pointer[ground]
 	workers sync.WaitGroup
+	// exposures is nil unless calls can run between registered buffers.
+	exposures atomic.Pointer[Exposures]
 
 	// mapping is held while memory is mapped or unmapped, which may take long, and guards the next.
 	mapping sync.Mutex
@@ -64,8 +66,6 @@ type Set struct {
 	regions []*region
 	// spent holds the memory of destroyed device communicators, oldest first.
 	spent []uintptr
-	// index is made anew whenever a window comes or goes.
-	index atomic.Pointer[index]
 }
 
 // ground is what the first collective call sets up.
@@ -93,7 +93,6 @@ func NewSet(ctx context.Context, options Options) *Set {
 		s.options.Refusal = fault.InvalidUsage.Errorf("%s cannot export memory", options.Device.Info().Name)
 	}
 	s.options.CanMulticast = options.CanMulticast && int(s.LSA.Ranks) == options.Node.Ranks()
-	s.index.Store(new(index))
 	sets.Store(s, nil)
 	return s
 }
@@ -134,14 +133,18 @@ func (s *Set) Prepare(ctx context.Context) error {
 		return nil
 	}
 	s.ground.Store(g)
-	for _, work := range []func(){g.mailbox.watch, s.keepSweeping} {
-		s.workers.Go(func() {
-			if err := fault.Guard(func() error { work(); return nil }); err != nil {
-				s.options.Health.Fail(err)
-			}
-		})
-	}
+	s.work(g.mailbox.watch)
+	s.work(s.keepSweeping)
 	return nil
+}
+
+// work starts a goroutine that Close joins.
+func (s *Set) work(work func()) {
+	s.workers.Go(func() {
+		if err := fault.Guard(func() error { work(); return nil }); err != nil {
+			s.options.Health.Fail(err)
+		}
+	})
 }
 
 func (s *Set) lay(ctx context.Context, g *ground) (err error) {
@@ -204,6 +207,9 @@ func (s *Set) Close() {
 	s.workers.Wait()
 	s.mapping.Lock()
 	defer s.mapping.Unlock()
+	if e := s.exposures.Load(); e != nil {
+		e.close()
+	}
 	s.mutex.Lock()
 	regions, memory := s.regions, s.spent
 	for _, w := range s.windows {
@@ -212,7 +218,6 @@ func (s *Set) Close() {
 		}
 	}
 	s.regions, s.spent, s.windows = nil, nil, nil
-	s.index.Store(new(index))
 	s.mutex.Unlock()
 	for _, r := range slices.Backward(regions) {
 		r.release()

@@ -1,9 +1,6 @@
 package window
 
 import (
-	"cmp"
-	"slices"
-	"sort"
 	"sync/atomic"
 
 	"tutti/core/fault"
@@ -42,7 +39,6 @@ func (s *Set) add(w *Window) {
 	s.windows[w.Handle] = w
 	if w.region != nil {
 		w.region.windows++
-		s.reindex()
 	}
 }
 
@@ -86,49 +82,8 @@ func (s *Set) Deregister(handle uintptr) bool {
 	}
 	if w.region != nil {
 		w.region.windows--
-		s.reindex()
 	}
 	return true
-}
-
-// index lists the mapped windows by address.
-type index []indexEntry
-
-type indexEntry struct {
-	*Window
-	// reach is the farthest end of this window and those before it.
-	reach uintptr
-}
-
-func (s *Set) reindex() {
-	var sorted index
-	for _, w := range s.windows {
-		if w.region != nil && !w.region.isFreed {
-			sorted = append(sorted, indexEntry{Window: w})
-		}
-	}
-	slices.SortFunc(sorted, func(a, b indexEntry) int {
-		return cmp.Or(cmp.Compare(a.Address, b.Address), cmp.Compare(a.Number, b.Number))
-	})
-	reach := uintptr(0)
-	for i, w := range sorted {
-		reach = max(reach, w.Address+uintptr(w.Bytes))
-		sorted[i].reach = reach
-	}
-	s.index.Store(&sorted)
-}
-
-// Holding returns a mapped window that holds a range of this rank's addresses and the range's offset
-// in it, or nil. It takes no lock and allocates nothing. The addresses that LSAAddress gives for it stay
-// valid until the application frees the range or the communicator ends.
-func (s *Set) Holding(address uintptr, bytes uint64) (_ *Window, offset uint64) {
-	sorted, end := *s.index.Load(), address+uintptr(bytes)
-	for i := sort.Search(len(sorted), func(i int) bool { return sorted[i].Address > address }) - 1; i >= 0 && sorted[i].reach >= end; i-- {
-		if w := sorted[i].Window; w.Address+uintptr(w.Bytes) >= end {
-			return w, uint64(address - w.Address)
-		}
-	}
-	return nil, 0
 }
 
 // check refuses a window that is not mapped, and a range that a rank's buffer does not hold.

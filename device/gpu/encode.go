@@ -48,7 +48,7 @@ type Encoder struct {
 	// Each parameter is an object of its own, as C may be given none that holds a Go pointer.
 	launch  *Launch
 	burst   *BurstLaunch
-	wave *Wave
+	wave    *Wave
 	upload  *Upload
 	arrival *Arrival
 	crowd   *atomic.Int32
@@ -112,8 +112,8 @@ const (
 	maxCodeBytes = MaxCallBytes - callBytes - maxDirectBytes
 	// maxDirectBytes holds a Direct, and a program with two links to each peer or an operation for each.
 	maxDirectBytes = 1 << 10
-	maxQueues    = program.MaxOps
-	_            = uint(TableBytes - device.MaxTransfers*transferBytes - maxQueues*queueBytes)
+	maxQueues      = program.MaxOps
+	_              = uint(TableBytes - device.MaxTransfers*transferBytes - maxQueues*queueBytes)
 )
 
 // Encode launches a batch's collectives, as many at a time as fit, and then its transfers. With
@@ -279,7 +279,9 @@ func (e *Encoder) launchCalls(calls []device.Call, onlyTick int, to Launcher) er
 		if c.Base != 0 {
 			at, _ := e.placeOf(c.Direct.Programs)
 			encoded.DirectAt = uint16(directAt)
-			directAt += copy(e.data[directAt:], bytesOf(&Direct{c.Exposure, c.Direct.ChunkBytes, uint32(c.Direct.SliceBytes), uint32(codeAt + at)}))
+			directAt += copy(e.data[directAt:], bytesOf(&Direct{
+				c.Base, c.Stride, c.InputAt, c.OutputAt, c.Direct.ChunkBytes, uint32(c.Direct.SliceBytes), uint32(codeAt + at),
+			}))
 			e.fit(device.Cut{Protocol: fifo.Simple}, 1)
 		} else if c.Direct != nil {
 			encoded.DirectAt = Declines

@@ -24,7 +24,7 @@ const (
 	UploadBytes  = 4064
 	// WaveCalls and WaveRows bound a Wave.
 	WaveCalls = 112
-	WaveRows = fifo.RingRows / 2
+	WaveRows  = fifo.RingRows / 2
 	// PageSeats is the number of seats in each of a State's Pages.
 	PageSeats = 512
 	Pages     = (program.MaxSeats + 1) / PageSeats
@@ -38,7 +38,7 @@ type Call struct {
 	What, Signature   uint32
 	SliceBytes        uint32
 	// CodeAt is where the batch holds the call's program.Set, or with IsResident its address.
-	CodeAt   uint16
+	CodeAt uint16
 	// DirectAt is where it holds the call's Direct, or Declines, or 0 for a call that is always staged.
 	DirectAt uint16
 	Lanes    uint16
@@ -49,10 +49,10 @@ type Call struct {
 	Scaling  device.Scaling
 	IsLocal  bool
 	// IsMisaligned is set if some chunk is not aligned to the protocol's packs.
-	IsMisaligned         bool
-	Burst                plan.Stages
+	IsMisaligned bool
+	Burst        plan.Stages
 	// Rows is the number that a tiny burst takes of the ring, and otherwise 0.
-	Rows uint8
+	Rows       uint8
 	IsResident bool
 	// OnlyTick, if not 0, is the one tick to run, counted from 1.
 	OnlyTick uint32
@@ -63,9 +63,9 @@ const Declines = 1
 
 // Direct is a device.Direct with its device.Exposure.
 type Direct struct {
-	device.Exposure
-	ChunkBytes         uint64
-	SliceBytes, CodeAt uint32
+	Base                                  uintptr
+	Stride, InputAt, OutputAt, ChunkBytes uint64
+	SliceBytes, CodeAt                    uint32
 }
 
 // Transfer is a device.Transfer.
@@ -98,7 +98,7 @@ type Peer struct {
 type Lane struct {
 	// Calls counts the collectives that have used the lane, Bursts its rounds of burst messages, and Rows
 	// the ring's.
-	Calls uint32
+	Calls        uint32
 	Bursts, Rows uint16
 	// RemoteSends counts its messages to other nodes.
 	RemoteSends, _ uint32

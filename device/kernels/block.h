@@ -65,7 +65,7 @@ struct Block {
   Lane lane;
   State* state;
   volatile u32 isAborted;
-  u16 nodeRanks;
+  u8 rank, nodeRanks;
   bool readsFar, isExchange;
   Arithmetic arithmetic;
   Task tasks[MaxTasks];

@@ -13,7 +13,7 @@ TUTTI_INLINE const Direct& directOf(const Call& call) {
   return *reinterpret_cast<const Direct*>(block().batch + call.directAt);
 }
 
-TUTTI_INLINE bool mindsPeer() { return port::thread() < block().nodeRanks && port::thread() != block().state->rank; }
+TUTTI_INLINE bool mindsPeer() { return port::thread() < block().nodeRanks && port::thread() != block().rank; }
 
 // Waits until a peer's word passes a test, or the communicator is aborted, and returns it.
 template <class Test>
@@ -28,12 +28,14 @@ TUTTI_INLINE u64 awaitWord(const u64* word, Test passes) {
 // A barrier. After an abort this rank takes its offer back, so that a peer which comes later leaves its buffers alone.
 TUTTI_INLINE bool retractIfAborted() {
   if (!port::barrierAny(block().isAborted)) return false;
-  if (mindsPeer()) port::storeRelaxed(&offerTo(port::thread()).flag, u64{block().lane.peers[port::thread()].offers + 1u} << 32);
+  if (mindsPeer())
+    port::storeRelaxed(&offerTo(port::thread()).flag, u64{block().lane.peers[port::thread()].offers + 1u} << 32);
   return true;
 }
 
 // Turns the block's copy of the call into the direct one if all ranks can run that, and otherwise leaves
-// it one that Declines. A rank that declines waits for nobody, so a later offer also stands for a refusal. False means aborted.
+// it one that Declines. A rank that declines waits for nobody, so a later offer also stands for a refusal. False means
+// aborted.
 TUTTI_OUTLINE bool negotiate(Call& call, u32 number) {
   u32 seat = port::thread();
   bool isAble = call.directAt != Declines, isRefused = false;
@@ -47,8 +49,8 @@ TUTTI_OUTLINE bool negotiate(Call& call, u32 number) {
       port::storeRelaxed(&offerTo(seat).output, directOf(call).outputAt);
       port::storeRelease(&offerTo(seat).flag, flag);
       isRefused = flag != awaitWord(&offerFrom(seat).flag, [&](u64 seen) {
-        return (seen | 1) == flag || static_cast<int16_t>((seen >> 32) - count) > 0;
-      });
+                    return (seen | 1) == flag || static_cast<int16_t>((seen >> 32) - count) > 0;
+                  });
     }
   }
   if (!isAble) return true;

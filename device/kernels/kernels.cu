@@ -87,6 +87,7 @@ TUTTI_INLINE void serveLane(const Launch& launch) {
   if (port::thread() == 0) {
     shared.state = state;
     shared.isAborted = false;
+    shared.rank = launch.comm.rank;
     shared.nodeRanks = launch.comm.ranks;
     shared.readsFar = launch.comm.readsFar;
     shared.isExchange = !IsCollective;

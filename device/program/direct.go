@@ -1,14 +1,23 @@
 package program
 
+import (
+	"errors"
+	"slices"
+
+	"tutti/graph/plan"
+)
+
 // Direct is the class of a link that reads a chunk of its peer's input, or writes one of its output. The
 // chunk's number is in Earlier.
 const Direct = Held + 1
 
-// NewDirectSet rewrites a rank's part of a plan to need no slots, or returns nil if it cannot. A message
+var errNeedsSlots = errors.New("a message of the plan can neither be read at its source nor written to its destination")
+
+// NewDirectSet rewrites a rank's part of a plan to need no slots. A message
 // that is a copy of its sender's input is read there instead, and one that is only copied to its
 // receiver's output is written there. What is left is one step, so no chunk that one operation writes may be
 // touched by another.
-func NewDirectSet(p *plan.Plan, part *plan.Part, rank int) *Set {
+func NewDirectSet(p *plan.Plan, part *plan.Part, rank int) (*Set, error) {
 	var step Step
 	received, sent := map[int]int{}, map[int]int{}
 	for i, ops := range part.Steps {
@@ -24,7 +33,7 @@ func NewDirectSet(p *plan.Plan, part *plan.Part, rank int) *Set {
 				if m.isPulled(p) {
 					chunks = append(chunks, m.sender.Src[0].Index)
 				} else if isPushed = m.canBePushed(); !isPushed {
-					return nil
+					return nil, errNeedsSlots
 				}
 			}
 			for _, to := range op.Dst {
@@ -33,7 +42,7 @@ func NewDirectSet(p *plan.Plan, part *plan.Part, rank int) *Set {
 					if sent[to.Index]++; m.isPulled(p) {
 						continue
 					} else if !m.canBePushed() {
-						return nil
+						return nil, errNeedsSlots
 					}
 					chunks = append(chunks, m.receiver.Dst[0].Index)
 				}
@@ -49,7 +58,7 @@ func NewDirectSet(p *plan.Plan, part *plan.Part, rank int) *Set {
 			}
 		}
 	}
-	return NewSet([]*Program{{Steps: []Step{step}}})
+	return NewSet([]*Program{{Steps: []Step{step}}}), nil
 }
 
 // message is the operations at the two ends of one.

@@ -124,10 +124,7 @@ func (c *Chooser) canRun(call Call, algorithm *Algorithm, protocol fifo.Protocol
 
 // option cuts up a call for an algorithm and a protocol, on the lanes that a tuner asks for if those are not 0.
 func (c *Chooser) option(algorithm *Algorithm, protocol fifo.Protocol, bytes uint64, tunedLanes int) (o Option) {
-	if split := algorithm.Plans[0].Split; split > 1 {
-		const cacheLine = 128
-		bytes = roundUp(ceilDiv(bytes, uint64(split)), cacheLine)
-	}
+	bytes = chunkBytesOf(algorithm, bytes)
 	fewest, lanes := 1, algorithm.LinkLanes-algorithm.LinkLanes%len(algorithm.Plans)
 	switch {
 	case tunedLanes > 0:

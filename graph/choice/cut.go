@@ -15,6 +15,14 @@ func ceilDiv(a, b uint64) uint64 { return (a + b - 1) / b }
 
 func roundUp(a, multiple uint64) uint64 { return ceilDiv(a, multiple) * multiple }
 
+func chunkBytesOf(algorithm *Algorithm, bytes uint64) uint64 {
+	const cacheLine = 128
+	if split := algorithm.Plans[0].Split; split > 1 {
+		return roundUp(ceilDiv(bytes, uint64(split)), cacheLine)
+	}
+	return bytes
+}
+
 // cutUp spreads a chunk evenly, in whole rows, over the lanes that it pays to use. An empty one gets
 // an empty slice.
 func cutUp(chunkBytes uint64, protocol fifo.Protocol, maxLanes, minSlice, slotBytes int) Cut {

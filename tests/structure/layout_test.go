@@ -26,6 +26,8 @@ var otherTwins = map[string]string{
 	"Status":            "core/status Record",
 	"ReportNanoseconds": "core/status ReportInterval",
 	"Step":              "device/program StepEntry",
+	"DirectLink":        "device/program Direct",
+	"Direct":            "device/gpu Direct",
 	"MaxPorts":          "device/program MaxLinks",
 	"MaxTasks":          "device/program MaxOps",
 	"E4m3":              "core/coll Float8E4M3",
@@ -36,7 +38,7 @@ var otherTwins = map[string]string{
 var withoutTwin = []string{"Mismatch", "Counts", "MaxBurstThreads"}
 
 var kernelMembers = map[string]string{
-	"Lane.Calls": "counts.calls", "Lane.Bursts": "counts.bursts", "Communicator": "comm",
+	"Lane.Calls": "counts.calls", "Lane.Bursts": "counts.bursts", "Lane.Rows": "counts.rows", "Communicator": "comm",
 }
 
 var (

@@ -1,5 +1,19 @@
 package memlink
 
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"tutti/core/fault"
+	"tutti/device"
+	"tutti/transport/fifo"
+)
+
 // Bulk is the bulks of the inboxes on GPUs. Their addresses are fixed at the start, and their memory comes
 // when a call first needs it. A home allocates its arena when any rank asks, whatever its application is
 // doing, and hands it to all that use it.
@@ -122,7 +136,7 @@ func (b *Bulk) allocate() {
 	own.given.Store(g)
 }
 
-// Everyone stands for all peers.
+// Everyone stands for all peers, as enqueue.AllSeats does.
 const Everyone = -1
 
 // Furnish gives the link to a peer its bulks, unless it has them. One goroutine at a time calls it, Release and Restore.

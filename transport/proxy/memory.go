@@ -118,6 +118,7 @@ func (p *Proxy) share(request loan) ([]*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	p.options.Meter.Add(int64(request.Bytes))
 	if lender, canLend := p.options.Device.(device.Lender); canLend && request.DMABuf {
 		if mapping, err := p.options.Device.Map(device.OnDevice, file, request.Bytes, 0, request.Bytes); err == nil {
 			defer mapping.Unmap()

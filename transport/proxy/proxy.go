@@ -6,6 +6,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"sync"
@@ -30,6 +31,8 @@ type Options struct {
 	// IsPollFree says that a link's Progress makes no system call when nothing has come.
 	IsPollFree bool
 	SlotBytes  int
+	// Meter counts the bytes that the proxy allocates on its GPU.
+	Meter *atomic.Int64
 	// Route says how to reach a peer.
 	Route func(peer int) Route
 }
@@ -77,6 +80,7 @@ func Start(options Options) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
+	options.Meter = cmp.Or(options.Meter, new(atomic.Int64))
 	p := &Proxy{options: options, bell: b, links: map[fifo.Use]*link{}, seated: map[int]*link{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	if p.hasThread = options.Device.Info().IsGPU(); p.hasThread {
