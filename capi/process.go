@@ -113,10 +113,11 @@ func isNews(line string) bool {
 	return !isOld
 }
 
-// openDriver reads the settings afresh, since programs change them as they go.
-func openDriver() (*config.Settings, device.Driver, error) {
+// readSettings logs what is new in them.
+func readSettings() (*config.Settings, error) {
 	settings, err := config.Load(cEnvironment{})
 	settings.MSCCL.LibraryDirectory = libraryDirectory()
+	settings.Reread = readSettings
 	if banner := "NCCL version 2.28.9+Tutti"; isNews(banner) {
 		diag.Banner(banner)
 	}
@@ -135,6 +136,12 @@ func openDriver() (*config.Settings, device.Driver, error) {
 			diag.Log(0).Info(diag.Env, "%s has no effect", variable)
 		}
 	}
+	return settings, err
+}
+
+// openDriver reads the settings afresh, since programs change them as they go.
+func openDriver() (*config.Settings, device.Driver, error) {
+	settings, err := readSettings()
 	if path := otherNCCL(); path != "" && isNews("a second NCCL") {
 		diag.Log(0).Alert("this process has also loaded %s; a communicator, id or window of one NCCL must never reach the other", path)
 	}

@@ -187,3 +187,16 @@ func TestTunerChangesTheChoice(t *testing.T) {
 	})
 	wantMatches(t, log, "AllReduce of 40 bytes: Ring Simple")
 }
+
+// AWS's plugin names its topology, its protocols and its tuner in this way.
+func TestNetPluginSetsVariablesAsItStarts(t *testing.T) {
+	env := []string{"NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=TUNING", "NCCL_NET=Test", plugins.Prefix + "SET=NCCL_ALGO=Tree"}
+	if !job.InRank() {
+		env = append(env, "NCCL_NET_PLUGIN="+plugins.Build(t, plugins.Versions{Net: 11}))
+	}
+	log := setup{ranks: 3, nodes: nodeSizes{1, 1, 1}, onHost: true, env: env}.run(t, func(r *rank) {
+		c := r.connect()
+		perform(c.prepare(c.plain(coll.AllReduce, coll.Int32, 10)))
+	})
+	wantMatches(t, log, "AllReduce of 40 bytes: Tree Simple")
+}

@@ -65,6 +65,7 @@ func (c *Comm) create() error {
 		run  func() error
 	}{
 		{"rendezvous", s.meet},
+		{"net plugin", s.startPlugin},
 		{"terms", s.agree},
 		{"topology", s.layOut},
 		{"links", s.link},

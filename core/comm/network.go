@@ -20,6 +20,24 @@ import (
 // errAbsent means that a rank has no network of some kind, and that this is no fault.
 var errAbsent = errors.New("there is none")
 
+// startPlugin comes before all that reads the settings, since AWS's plugin sets NCCL_TOPO_FILE, NCCL_PROTO and
+// others as it starts. One machine does without, and so without its limits.
+func (s *creation) startPlugin() error {
+	mesh, isSpread := s.made.mesh, false
+	for rank := range s.ranks {
+		isSpread = isSpread || mesh.Machine(rank) != mesh.Machine(s.rank)
+	}
+	if !isSpread || !netplugin.Load(s.settings.Plugins, s.pluginOptions()) || s.settings.Reread == nil {
+		return nil
+	}
+	settings, err := s.settings.Reread()
+	if err == nil {
+		settings.Sockets = s.settings.Sockets
+		s.settings = settings
+	}
+	return err
+}
+
 // openNetwork takes the first kind of network that every rank has and allows.
 func (s *creation) openNetwork() error {
 	if !s.spansNodes() || s.made.network != nil {

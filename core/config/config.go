@@ -44,6 +44,9 @@ type Settings struct {
 	// StreamQueues is the number of streams that the CUDA driver keeps independent, until comm.Driver has chosen another.
 	StreamQueues int
 
+	// Reread, if not nil, reads the settings again, since a plugin may have set variables.
+	Reread func() (*Settings, error)
+
 	// Used holds NAME=VALUE for each setting that was read, and Ignored for each NCCL_, RCCL_, MSCCL_
 	// or TUTTI_ variable that is not in the table, or whose value has no effect.
 	Used, Ignored []string
