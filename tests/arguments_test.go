@@ -185,9 +185,7 @@ func TestCheckPointers(t *testing.T) {
 func TestUnsupportedCallsSaySo(t *testing.T) {
 	badCalls(t, func(r *rank, c, _ *comm) {
 		scratch := native.Address(native.New([1024]byte{}))
-		for _, name := range []string{
-			"ncclCommShrink", "ncclCommGrow", "ncclCommSuspend",
-		} {
+		for _, name := range []string{"ncclGinBarrierCreateRequirement", "ncclGetCftDeviceLeInfo"} {
 			refused(c.Call(name, scratch, 0, scratch), nccl.InvalidUsage, name)
 		}
 	})

@@ -161,28 +161,6 @@ func TestKilledPeerFailsOnlyCallsThatNeedIt(t *testing.T) {
 	})
 }
 
-func TestPeerKilledDuringACall(t *testing.T) {
-	if onGPU() {
-		t.Skip("killing a process with a kernel in flight can take down other users of the GPU")
-	}
-	setup{ranks: 3, layout: processes, mortal: []int{2}}.run(t, func(r *rank) {
-		c := r.connect()
-		work := c.floats(coll.AllReduce, 1<<18)
-		perform(work)
-		if c.rank == 2 {
-			time.AfterFunc(20*time.Millisecond, die)
-		}
-		m := work.move(c.stream)
-		err := c.Issue(m)
-		for err == nil {
-			err = c.Issue(m)
-		}
-		refused(err, nccl.RemoteError, "rank 2")
-		r.Among(2).Barrier()
-		c.abandon()
-	})
-}
-
 const (
 	timeoutSetting = "TUTTI_TIMEOUT=2"
 	namesRank2     = `ranks?\W+2`

@@ -133,3 +133,27 @@ func (c Comm) Issue(m Move) error {
 		return l.invoke(f, m.Send, m.Recv, count, datatype, comm, m.Stream)
 	}
 }
+
+// Shrink calls ncclCommShrink.
+func (c Comm) Shrink(excluded []int, isAborting bool, config uintptr) (Comm, error) {
+	child, list, flags := c.lib.Adopt(Unwritten), native.New([coll.MaxRanks]int32{}), uintptr(0)
+	defer native.Free(list)
+	for i, rank := range excluded {
+		list[i] = int32(rank)
+	}
+	if isAborting {
+		flags = 1
+	}
+	return child, c.Call("ncclCommShrink", native.Address(list), uintptr(len(excluded)), native.Address(child.handle), config, flags)
+}
+
+// Grow calls ncclCommGrow. The handle may be NULL, and the id nil.
+func (c Comm) Grow(ranks int, id *UniqueID, rank int, config uintptr) (Comm, error) {
+	grown, pointer := c.lib.Adopt(0), uintptr(0)
+	if id != nil {
+		held := native.New(*id)
+		defer native.Free(held)
+		pointer = native.Address(held)
+	}
+	return grown, c.Call("ncclCommGrow", uintptr(ranks), pointer, uintptr(rank), native.Address(grown.handle), config)
+}

@@ -131,7 +131,7 @@ func FuzzPeer(f *testing.F) {
 	hello := lines(greeting{From: 1, Card: someCard.wire()})
 	f.Add(hello, slices.Concat([]byte{kindMessage}, lines(7), []byte{kindRumour}, leaving, []byte{kindFarewell}, leaving))
 	f.Add(hello, slices.Concat([]byte{kindNotice}, joinValues([][]byte{[]byte("topic"), lines(7)}), []byte{kindFarewellHeard, '\n', 99}))
-	f.Add(lines(greeting{2, someCard.wire(), &label}), []byte{})
+	f.Add(lines(greeting{From: 2, Card: someCard.wire(), Label: &label}), []byte{})
 	f.Fuzz(func(t *testing.T, request, frames []byte) {
 		m := newNode(config.Sockets{}, nil, 1).seat(ID{}, 0, make([]card, 3), patient)
 		defer m.Close()

@@ -18,8 +18,10 @@ func FuzzGossip(f *testing.F) {
 		var mine status.Notes
 		mine.At(1).Store(1, status.Signature{Kind: coll.AllReduce, Count: 5})
 		g.hear(0, message)
-		if d, differs := status.FirstDisagreement(&mine, &g.heard); differs && strings.Contains(describe(d, 1, 0).Message, "%!") {
-			t.Errorf("%s gives %v", message, describe(d, 1, 0))
+		if d, differs := status.FirstDisagreement(&mine, &g.heard); differs {
+			if err := describe(d, map[int]status.Signature{0: d.Theirs, 1: d.Mine}); strings.Contains(err.Message, "%!") {
+				t.Errorf("%s gives %v", message, err)
+			}
 		}
 	})
 }

@@ -71,16 +71,8 @@ func ranksOf(late []standing.Late) (ranks []int) {
 }
 
 func (m *Monitor) explain(wait *standing.Wait) string {
-	const mostSpelled = 3
 	me := m.identity(m.Mesh.Rank())
-	var late []string
-	for _, l := range wait.Late[:min(len(wait.Late), mostSpelled)] {
-		late = append(late, l.String())
-	}
-	if len(wait.Late) > mostSpelled {
-		late = append(late, listRanks(ranksOf(wait.Late[mostSpelled:])))
-	}
-	return fmt.Sprintf("in %s, of %s, for %s", wait.In, me.Label(), cmp.Or(strings.Join(late, "; and for "), "the network's switch"))
+	return fmt.Sprintf("in %s, of %s, for %s", wait.In, me.Label(), wait.Culprits())
 }
 
 // trace follows the waits from this rank on, as far as its peers have followed theirs.

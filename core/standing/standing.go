@@ -3,10 +3,12 @@
 package standing
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"tutti/core/bootstrap"
@@ -55,6 +57,18 @@ type Wait struct {
 	For []int  `json:"for"`
 	// Late holds those ranks, or where they wait themselves the ranks behind that.
 	Late []Late `json:"late,omitempty"`
+}
+
+// Culprits names the late ranks, and says what is known of the first few.
+func (w *Wait) Culprits() string {
+	const mostSpelled = 3
+	var names []string
+	for i, late := range w.Late {
+		if names = append(names, late.String()); i >= mostSpelled {
+			names[i] = fmt.Sprint("rank ", late.Rank)
+		}
+	}
+	return cmp.Or(strings.Join(names, "; and for "), "the network's switch")
 }
 
 // Late is a rank that holds another up.

@@ -99,8 +99,8 @@ func TestReleaseIsFinal(t *testing.T) {
 func TestLatestWaitIsTakenOnce(t *testing.T) {
 	const resolution = 1 << 20
 	var record Record
-	for _, want := range []Wait{{0, ReportInterval, 0}, {coll.MaxRanks - 1, time.Minute, 1}, {1<<16 - 1, 30 * 24 * time.Hour, 1<<16 - 1}} {
-		record.Report(Wait{want.Seat, time.Hour, 7})
+	for _, want := range []Wait{{0, ReportInterval, 0, false}, {coll.MaxRanks - 1, time.Minute, 1, true}, {1<<16 - 1, 25 * 24 * time.Hour, 1<<16 - 1, false}} {
+		record.Report(Wait{want.Seat, time.Hour, 7, true})
 		record.Report(want)
 		want.For = want.For.Truncate(resolution)
 		if got := slices.Collect(record.TakeWaits); !slices.Equal(got, []Wait{want}) {

@@ -3,6 +3,7 @@ package gpu
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 
 	"tutti/core/coll"
 	"tutti/core/fault"
@@ -25,7 +26,7 @@ type Store struct {
 	Address uintptr
 
 	memory       Memory
-	meter *atomic.Int64
+	meter        *atomic.Int64
 	record       uintptr
 	lanes, seats int
 	mappings     []device.Mapping

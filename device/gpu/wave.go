@@ -1,5 +1,11 @@
 package gpu
 
+import (
+	"tutti/device"
+	"tutti/graph/plan"
+	"tutti/transport/fifo"
+)
+
 // rowsOf returns the rows of the ring that a call takes, or 0 if it is no tiny burst.
 func rowsOf(c *device.Call) int {
 	if c.Burst == 0 || c.Burst.Has(plan.Reduces|plan.Gathers) || c.ChunkBytes > fifo.TinyBytes || c.Lanes > 1 {

@@ -137,7 +137,9 @@ struct Burst {
     return {position / RingBytes % 256, signature, 2 * static_cast<int>(position % RingBytes - RingBytes)};
   }
 
-  TUTTI_INLINE Port line(char* box, Round round) const { return llPort(box + round.place, round.number, round.signature); }
+  TUTTI_INLINE Port line(char* box, Round round) const {
+    return llPort(box + round.place, round.number, round.signature);
+  }
 
   TUTTI_INLINE void send(u32 peer, Round round, Pack<2> pack) const {
     if (!hasLine(comm.rank, peer)) return;

@@ -115,7 +115,8 @@ TUTTI_INLINE bool report(Stall& stall, State* state, Culprit awaited) {
 TUTTI_INLINE bool persist(Stall& stall, u32 seat) {
   Block& shared = block();
   const char* inbox = isRemote(seat) || port::block() != 0 ? nullptr : shared.lane.peers[seat].inbox;
-  if (!shared.isAborted && !report(stall, shared.state, {inbox, static_cast<u16>(seat), shared.isExchange})) shared.isAborted = true;
+  if (!shared.isAborted && !report(stall, shared.state, {inbox, static_cast<u16>(seat), shared.isExchange}))
+    shared.isAborted = true;
   return !shared.isAborted;
 }
 

@@ -26,7 +26,8 @@ TUTTI_INLINE Call expand(const TinyCall& tiny, const Wave& wave) {
   call.type = tiny.type;
   call.fold = tiny.fold;
   call.scaling = tiny.scaling;
-  call.isMisaligned = (reinterpret_cast<uintptr_t>(tiny.input) | reinterpret_cast<uintptr_t>(tiny.output) | tiny.bytes) % 8 != 0;
+  call.isMisaligned =
+      (reinterpret_cast<uintptr_t>(tiny.input) | reinterpret_cast<uintptr_t>(tiny.output) | tiny.bytes) % 8 != 0;
   call.burst = tiny.burst;
   call.rows = 1;
   return call;

@@ -1,5 +1,11 @@
 package choice
 
+import (
+	"tutti/core/coll"
+	"tutti/graph/topo"
+	"tutti/transport/fifo"
+)
+
 // CanRunDirect reports whether every rank can read and write every other's buffers about as fast as its slots.
 func (m *Machine) CanRunDirect() bool {
 	return m.System != nil && m.Ranks() > 1 && (m.Profile == SharedGPU || m.Profile == NVLink) &&

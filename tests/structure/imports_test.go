@@ -14,6 +14,7 @@ var layers = [][]string{
 	{"core/config", "core/status", "device/host/arith", "graph/plan", "graph/topo"},
 	{"core/bootstrap/switchboard", "core/plugin", "device/detect", "graph/algo", "graph/search", "transport/fifo"},
 	{"core/bootstrap", "core/plugin/profiler", "core/plugin/scheduler", "core/plugin/tuner", "device/program", "graph/choice", "transport"},
+	{"core/standing"},
 	{"core/health", "device", "graph/msccl"},
 	{"device/gpu", "device/host", "transport/memlink", "transport/netplugin", "transport/tcp", "transport/verbs"},
 	{"core/window", "device/accel", "enqueue", "transport/proxy"},

@@ -16,7 +16,6 @@ package fifo
 
 import (
 	"sync/atomic"
-	"unsafe"
 
 	"tutti/core/status"
 )
@@ -140,7 +139,7 @@ type Header struct {
 	// Labels describe the messages to a Remote.
 	Labels [SimpleDepth]Label
 	_      uint64
-	Offer Offer
+	Offer  Offer
 	// Calls and Sends hold the peer's latest collectives, and its latest sends to the owner, by
 	// number. Only the first lane's are used.
 	Calls, Sends status.Notes

@@ -1,5 +1,7 @@
 package fifo
 
+import "unsafe"
+
 const _ = uint(HeaderBytes - unsafe.Sizeof(Header{}))
 
 // Bytes is the header as it lies in memory.

@@ -35,12 +35,12 @@ type Options struct {
 // Links is one rank's links.
 type Links struct {
 	// To has an entry for each rank.
-	To       []fifo.Link
+	To []fifo.Link
 	// Bulk is nil unless some bulks lie apart from their cores.
 	Bulk *Bulk
 	// OwnBytes is what this rank has allocated on its GPU, beside the Bulk. Spare is the zeroed rest of that.
 	OwnBytes int
-	Spare device.Span
+	Spare    device.Span
 	mappings []device.Mapping
 }
 
