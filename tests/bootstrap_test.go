@@ -344,7 +344,7 @@ func TestMakerOfTheIDExitsDuringInit(t *testing.T) {
 	for name, isRank := range map[string]bool{"bystander": false, "rank": true} {
 		t.Run(name, func(t *testing.T) {
 			s := meeting(3)
-			s.mortal = []int{2}
+			s.mortal, s.oneNode = []int{2}, !isRank
 			s.run(t, func(r *rank) {
 				id, maker, size := r.gatherIDs()[2], int(r.Gather(int64(os.Getpid()))[2]), 2
 				if isRank {
