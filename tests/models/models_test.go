@@ -22,10 +22,8 @@ var sources embed.FS
 const (
 	garbage  = "assertion violated"
 	deadlock = "invalid end state"
+	either   = "(" + garbage + "|" + deadlock + ")"
 )
-
-// only makes the search pass over the other symptom, which a fault may also have.
-var only = map[string]string{garbage: " -E", deadlock: " -A"}
 
 // fault replaces one piece of text in a model, or in the files that it includes.
 type fault struct{ name, old, planted, symptom string }
@@ -47,8 +45,8 @@ var models = map[string][]fault{
 		{"no wipe", "rank == 0 && i == 0 && IS_WIPE_DUE(ROUND(0))", "false", garbage},
 	},
 	"proxy": {
-		{"credit that was overtaken is taken", "AHEAD((credit) % WRAP, granted) > 0", "true", deadlock},
-		{"credit withheld from a full FIFO", " || AHEAD(arrived, told) >= DEPTH", "", deadlock},
+		{"credit that was overtaken is taken", "AHEAD((credit) % WRAP, granted) > 0", "true", either},
+		{"credit withheld by an idle proxy", "IS_IDLE || ", "", deadlock},
 	},
 }
 
@@ -58,7 +56,7 @@ func verify(t *testing.T, model string, f fault) string {
 	dir := t.TempDir()
 	copySources(t, dir, model, f)
 	var report []byte
-	for _, line := range []string{"spin -a " + model + ".pml", "cc -w -DSAFETY -DNOREDUCE -o pan pan.c", "./pan -n -m100000 -w21" + only[f.symptom]} {
+	for _, line := range []string{"spin -a " + model + ".pml", "cc -w -DMEMLIM=500 -DSAFETY -DNOREDUCE -o pan pan.c", "./pan -n -m100000 -w21"} {
 		words := strings.Fields(line)
 		command := exec.CommandContext(t.Context(), words[0], words[1:]...)
 		command.Dir = dir
@@ -103,7 +101,7 @@ func TestModels(t *testing.T) {
 		})
 		for _, f := range faults {
 			t.Run(model+"/"+f.name, func(t *testing.T) {
-				if report := verify(t, model, f); !strings.Contains(report, "pan:1: "+f.symptom) {
+				if report := verify(t, model, f); !regexp.MustCompile("pan:1: " + f.symptom).MatchString(report) {
 					t.Errorf("want %q:\n%s", f.symptom, report)
 				}
 			})

@@ -5,7 +5,7 @@
 // message is in its slot before it is reported. So only the sending kernel's stores are delayed.
 
 #define DEPTH 3
-#define WRAP 9
+#define WRAP 12
 
 #define SLOT(number) (number % DEPTH)
 #define OUTGOING(number) SLOT(number)
@@ -26,10 +26,12 @@ byte messages[DEPTH];
 short credits;
 
 active proctype Sender() {
-  byte credit;
+  byte credit, more;
   do
-  :: awaitCredit(written, credit, granted);
-    store(OUTGOING(written), DATA(written));
+  // A step may need all slots before it fills the first.
+  :: if :: more = 0 :: more = DEPTH - 1 fi;
+    awaitCredit((written + more) % WRAP, credit, granted);
+    atomic { store(OUTGOING(written), DATA(written)); more = 0 };
     atomic { FENCED(0) -> store(READY(written), FLAG(written)); written = NEXT(written) }
   od;
 aborted:
@@ -42,18 +44,13 @@ active proctype Receiver() {
       assert(incoming[SLOT(consumed)] == DATA(consumed));
       incoming[SLOT(consumed)] = 0;
       consumed = NEXT(consumed)
-    };
-    // Plans are verified for the FIFO's full depth, so the receiver may wait for the sender to fill it.
-    if
-    :: skip
-    :: skip -> AHEAD(written, consumed) == DEPTH || isReleased
-    fi
+    }
   :: isReleased -> break
   od
 }
 
-#define OWED AHEAD(consumed, told)
-#define IS_CREDIT_DUE (OWED > 0 && (OWED >= DEPTH - 1 || AHEAD(arrived, told) >= DEPTH))
+#define IS_IDLE timeout
+#define IS_CREDIT_DUE (IS_IDLE || AHEAD(arrived, told) >= DEPTH - 1)
 // No frame is overtaken by half the counters' range, which is 2^31 messages.
 #define IS_ON_WAY(credit) (credits >> (credit) % WRAP & 1)
 #define HAS_STRAGGLER (IS_ON_WAY(consumed + WRAP / 2) || IS_ON_WAY(consumed + WRAP / 2 - 1) || IS_ON_WAY(consumed + WRAP / 2 - 2))
@@ -89,12 +86,13 @@ end:
   :: deliver(0)
   :: deliver(1)
   :: deliver(2)
-  :: d_step { (IS_CREDIT_DUE || !isQuiet && OWED > 0) && !HAS_STRAGGLER -> tell() }
+  :: d_step { consumed != told && (IS_CREDIT_DUE || !isQuiet) && !HAS_STRAGGLER -> tell() }
   :: d_step { !isQuiet -> isQuiet = true }
   :: grant(told)
   :: grant(told + WRAP - 1)
   :: grant(told + WRAP - 2)
   :: grant(told + WRAP - 3)
   :: grant(told + WRAP - 4)
+  :: grant(told + WRAP - 5)
   od
 }
