@@ -12,8 +12,7 @@
 //	ALGORITHM, PROTOCOL, LANES   what the tuner favours, by NCCL's numbers
 //	MAX_COMMS, MAX_BYTES, DEVICE_TYPE    properties of the devices
 //	FAIL_INIT, FAIL_TUNE, NEVER_ACCEPT   faults, if 1
-//
-// The net's init sets TUTTI_TEST_PLUGIN_HAS_STARTED in the C environment.
+//	SET                          a NAME=VALUE that the net's init puts in the environment
 package plugins
 
 import (

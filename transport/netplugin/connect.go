@@ -37,7 +37,7 @@ func (n *network) Connect(ctx context.Context, end transport.End) (transport.Lin
 	}
 	l := &link{network: n, port: end.Port, slots: end.Slots, mailroom: room, greetings: plugin.New[greetings]()}
 	for channel := range channels {
-		l.out[channel] = queue{session: n.session, operations: n.sends}
+		l.out[channel] = queue{session: n.session, operations: n.sends, isGated: channel == forData}
 		l.in[channel] = queue{session: n.session, operations: n.receives}
 	}
 	if end.Slots.IsOnGPU {
@@ -88,9 +88,18 @@ func (l *link) connect(ctx context.Context, end transport.End) error {
 	if err := n.setUp.do(l.register); err != nil {
 		return err
 	}
+	l.expectEnvelopes()
+	frames := &l.in[forFrames]
+	if err := l.retry(ctx, func() (bool, error) { err := frames.start(); return frames.posted >= leastRoom, err }); err != nil {
+		return err
+	}
 	// Neither end has a link unless both have.
-	return l.swap(true, new(bool))
+	l.told[forFrames] = frames.posted
+	return l.swap(frames.posted, &l.room)
 }
+
+// leastRoom is the fewest receives for envelopes with which a receipt does not call for another.
+const leastRoom = 4
 
 func (l *link) openStream(ctx context.Context, end transport.End) error {
 	stream, err := end.Open(ctx, 0)
@@ -120,19 +129,28 @@ func (l *link) swap(mine, theirs any) error {
 
 // meet retries all connects and accepts together, since each may need the peer to retry another.
 func (l *link) meet(ctx context.Context, listeners [channels]uintptr) error {
-	for pause := 10 * time.Microsecond; ; pause = min(2*pause, time.Millisecond) {
+	return l.retry(ctx, func() (bool, error) {
 		isMet := true
-		err := l.network.setUp.do(func() error {
-			for channel, listener := range listeners {
-				if err := l.tryChannel(channel, listener); err != nil {
-					return err
-				}
-				isMet = isMet && l.out[channel].comm != 0 && l.in[channel].comm != 0
+		for channel, listener := range listeners {
+			if err := l.tryChannel(channel, listener); err != nil {
+				return false, err
 			}
-			return nil
+			isMet = isMet && l.out[channel].comm != 0 && l.in[channel].comm != 0
+		}
+		return isMet, nil
+	})
+}
+
+// retry runs a step on the set-up thread until it is done.
+func (l *link) retry(ctx context.Context, step func() (isDone bool, err error)) error {
+	for pause := 10 * time.Microsecond; ; pause = min(2*pause, time.Millisecond) {
+		var isDone bool
+		err := l.network.setUp.do(func() (err error) {
+			isDone, err = step()
+			return err
 		})
 		switch {
-		case err != nil || isMet:
+		case err != nil || isDone:
 			return err
 		case ctx.Err() != nil:
 			return ctx.Err()

@@ -17,7 +17,7 @@ const (
 	announcing
 	// asking wants a receipt once all earlier frames have arrived.
 	asking
-	// receipt brings only the count.
+	// receipt brings only the counts.
 	receipt
 )
 
@@ -26,7 +26,8 @@ type header struct {
 	purpose uint32
 	// arrived counts the frames that the sender has received, with their messages.
 	arrived uint32
-	_       [8]byte
+	// posted counts the receives that it has posted on each connection.
+	posted [channels]uint32
 }
 
 // envelope is sent as it lies in memory, up to the end of what it encloses.

@@ -15,6 +15,9 @@ import (
 
 // Each direction has two connections. A plugin matches receives to sends by their order alone, so frames go
 // to receives that are always posted, and tell the receiver which slot to post for each message.
+//
+// Nothing is sent before its receive has been posted. libfabric's TCP provider keeps early messages in one list
+// for all of a process's endpoints, so that one communicator could get another's.
 const (
 	forFrames = iota
 	forData
@@ -46,6 +49,9 @@ type link struct {
 	// many of them the peer has confirmed, and those reported as Arrived.
 	taken, asked, confirmed, arrived uint32
 	owesReceipt                      bool
+	// room counts the receives that the peer has posted for envelopes, and told is the last header's posted.
+	room uint32
+	told [channels]uint32
 
 	// stream carries nothing once the link is made. Its end tells of the peer's, which a plugin may not.
 	stream              transport.Stream
@@ -61,7 +67,7 @@ func (l *link) Descriptor() int { return -1 }
 func (l *link) Send(f *transport.Frame) bool {
 	isEnclosed := f.Bytes == 0 || l.encloses && f.Bytes <= maxEnclosed
 	data := &l.out[forData]
-	if l.out[forFrames].isFull() || !isEnclosed && data.isFull() {
+	if !l.canMail() || !isEnclosed && data.isFull() {
 		return false
 	}
 	l.taken++
@@ -69,19 +75,33 @@ func (l *link) Send(f *transport.Frame) bool {
 		l.mail(enclosing, f)
 	} else if l.mail(announcing, f) {
 		data.push(transfer{frame: *f, address: l.slots.Address + uintptr(l.slots.Outgoing(f)), bytes: int(f.Bytes)})
-		l.failure = data.start()
 	}
 	return true
 }
 
-// mail needs room for one more envelope. It returns false if the link is ending.
+// canMail keeps the last of the peer's receives for an envelope that gives it room to answer.
+func (l *link) canMail() bool {
+	frames := &l.out[forFrames]
+	room := int32(l.room - frames.taken)
+	return !frames.isFull() && (room > 1 || room == 1 && l.in[forFrames].posted != l.told[forFrames])
+}
+
+// isPeerWaiting reports whether the peer has yet to hear of a receive for data, or of half of those for envelopes.
+func (l *link) isPeerWaiting() bool {
+	frames := &l.in[forFrames]
+	untold, unused := frames.posted-l.told[forFrames], l.told[forFrames]-frames.popped
+	return l.in[forData].posted != l.told[forData] || untold > 0 && untold >= unused
+}
+
+// mail needs canMail. It returns false if the link is ending.
 func (l *link) mail(purpose uint32, f *transport.Frame) bool {
 	if l.isEnding() {
 		return false
 	}
 	frames := &l.out[forFrames]
 	e := &l.mailroom.out[frames.taken%maxRequests]
-	e.header = header{frame: *f, purpose: purpose, arrived: l.arrived}
+	l.told = [channels]uint32{l.in[forFrames].posted, l.in[forData].posted}
+	e.header = header{frame: *f, purpose: purpose, arrived: l.arrived, posted: l.told}
 	t := transfer{address: plugin.Address(e), bytes: e.bytes()}
 	if purpose == enclosing {
 		t.frame = *f
@@ -99,7 +119,7 @@ func (l *link) IsDrained() bool {
 	if l.confirmed == l.taken {
 		return true
 	}
-	if l.asked != l.taken && !l.out[forFrames].isFull() {
+	if l.asked != l.taken && l.canMail() {
 		l.asked = l.taken
 		l.mail(asking, &transport.Frame{})
 	}
@@ -164,19 +184,24 @@ func (l *link) move(sink transport.Sink) error {
 			out.pop()
 		}
 	}
-	if l.owesReceipt && data.isEmpty() && !l.out[forFrames].isFull() {
-		l.owesReceipt = false
+	if isAnswer := l.owesReceipt && data.isEmpty(); (isAnswer || l.isPeerWaiting()) && l.canMail() {
+		l.owesReceipt = l.owesReceipt && !isAnswer
 		l.mail(receipt, &transport.Frame{})
 	}
 	return nil
 }
 
+// expectEnvelopes queues a receive for each free place in the mailroom.
+func (l *link) expectEnvelopes() {
+	for frames := &l.in[forFrames]; !frames.isFull(); {
+		frames.push(transfer{address: plugin.Address(&l.mailroom.in[frames.taken%maxRequests]), bytes: envelopeBytes})
+	}
+}
+
 // openEnvelopes deals with those that have come, even if the plugin has failed after them.
 func (l *link) openEnvelopes(sink transport.Sink) error {
 	frames, data := &l.in[forFrames], &l.in[forData]
-	for !frames.isFull() {
-		frames.push(transfer{address: plugin.Address(&l.mailroom.in[frames.taken%maxRequests]), bytes: envelopeBytes})
-	}
+	l.expectEnvelopes()
 	failure := frames.advance()
 	for t := frames.oldest(); t != nil && !data.isFull(); t = frames.oldest() {
 		e := &l.mailroom.in[frames.popped%maxRequests]
@@ -184,7 +209,7 @@ func (l *link) openEnvelopes(sink transport.Sink) error {
 			l.verdict = fault.Remote.Errorf("%v", err)
 			return l.verdict
 		}
-		l.confirmed = e.arrived
+		l.confirmed, l.room, l.out[forData].cleared = e.arrived, e.posted[forFrames], e.posted[forData]
 		switch f := &e.frame; e.purpose {
 		case enclosing:
 			if f.Bytes > 0 {

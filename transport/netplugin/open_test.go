@@ -179,6 +179,39 @@ func TestEndsOfALink(t *testing.T) {
 	expectError(t, drive(t, &heard, never, unequal[:]...), "does not fit")
 }
 
+func TestNothingIsSentBeforeItsReceiveIsPosted(t *testing.T) {
+	const frames = 10 * maxRequests
+	network := open(t, build(t, 11))
+	defer network.Close()
+	links, err := connect(t.Context(), network, transporttest.Ends(t, 1, 2*maxEnclosed))
+	check(t, err)
+	defer links[0].Close()
+	defer links[1].Close()
+	from, to := links[0].(*link), links[1].(*link)
+	var heard tally
+	sent, turns := 0, 0
+	// The sender has ten turns for each of the receiver's.
+	check(t, drive(t, &heard, func() bool {
+		f := transport.Frame{}
+		if sent%100 == 0 {
+			f = transport.Frame{HasMessage: 1, Number: uint32(sent / 100), Bytes: maxEnclosed + 1}
+		}
+		if sent < frames && from.Send(&f) {
+			sent++
+		}
+		for channel := range channels {
+			if out, in := from.out[channel].posted, to.in[channel].posted; out > in {
+				t.Fatalf("connection %d has had %d sends, and %d receives", channel, out, in)
+			}
+		}
+		if turns++; turns%10 == 0 {
+			_, err := to.Progress(&heard)
+			check(t, err)
+		}
+		return heard.arrived == frames
+	}, from))
+}
+
 func FuzzEnvelope(f *testing.F) {
 	f.Add(uint32(enclosing), uint16(1), uint16(1), uint32(100), headerBytes+100, false)
 	f.Add(uint32(announcing), uint16(0), uint16(1), uint32(8192), headerBytes, true)

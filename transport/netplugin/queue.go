@@ -37,6 +37,9 @@ type queue struct {
 	transfers [maxRequests]transfer
 	// Each counter has passed the transfers that have reached its stage.
 	taken, posted, landed, finished, popped uint32
+	// With isGated, only the first cleared transfers may be posted.
+	isGated bool
+	cleared uint32
 }
 
 func (q *queue) at(counter uint32) *transfer { return &q.transfers[counter%maxRequests] }
@@ -60,14 +63,16 @@ func (q *queue) oldest() *transfer {
 
 func (q *queue) pop() { q.popped++ }
 
+func (q *queue) canPost() bool { return q.posted != q.taken && (!q.isGated || q.posted != q.cleared) }
+
 // start posts what the plugin will take.
 func (q *queue) start() error {
-	if q.posted == q.taken {
+	if !q.canPost() {
 		return nil
 	}
 	q.session.dataLock.Lock()
 	defer q.session.dataLock.Unlock()
-	for shared := q.session.shared; q.posted != q.taken; q.posted++ {
+	for shared := q.session.shared; q.canPost(); q.posted++ {
 		t := q.at(q.posted)
 		shared.request = 0
 		if err := q.post(&q.connection, t); err != nil || shared.request == 0 {

@@ -64,12 +64,20 @@ func Run(t *testing.T, open func(*testing.T) transport.Network) {
 	}
 }
 
-type census struct{ descriptors, denied, goroutines int }
+type census struct {
+	// descriptors holds what each stands for. denied counts those that are Tutti's own sockets.
+	descriptors        []string
+	denied, goroutines int
+}
 
 func takeCensus(t *testing.T) census {
 	descriptors, err := os.ReadDir("/proc/self/fd")
 	check(t, err)
-	c := census{descriptors: len(descriptors), goroutines: runtime.NumGoroutine()}
+	c := census{goroutines: runtime.NumGoroutine()}
+	for _, entry := range descriptors {
+		target, _ := os.Readlink("/proc/self/fd/" + entry.Name())
+		c.descriptors = append(c.descriptors, entry.Name()+"="+target)
+	}
 	for i := range inherit.Descriptors {
 		c.denied += bits.OnesCount64(inherit.Descriptors[i].Load())
 	}
@@ -79,7 +87,7 @@ func takeCensus(t *testing.T) census {
 func expectNoLeak(t *testing.T, name string, before census) {
 	for start := time.Now(); ; time.Sleep(time.Millisecond) {
 		after := takeCensus(t)
-		if after.descriptors <= before.descriptors && after.denied <= before.denied && after.goroutines <= before.goroutines {
+		if len(after.descriptors) <= len(before.descriptors) && after.denied <= before.denied && after.goroutines <= before.goroutines {
 			return
 		}
 		if time.Since(start) > 2*time.Second {

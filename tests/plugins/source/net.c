@@ -45,7 +45,8 @@ static result init(SINCE_11(void** context, uint64_t comm_id, config* c, ) logge
   REQUIRE(!setting("FAIL_INIT", 0), system_error, "told to fail with %d%% certainty", 100);
   SINCE_10(REQUIRE(profiler != NULL, invalid_argument, "there is no profiler callback");)
   SINCE_11(*context = memcpy(malloc(sizeof *c), c, sizeof *c); record("opened", "net", comm_id, "");)
-  setenv("TUTTI_TEST_PLUGIN_HAS_STARTED", "1", 1);
+  const char* assignment = getenv("TUTTI_TEST_PLUGIN_SET");
+  if (assignment != NULL) putenv(strdup(assignment));
   INFO(about_net, "NET/Test: version %d, latency %.1f", NET_VERSION, 2.5);
   return success;
 }
