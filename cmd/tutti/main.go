@@ -17,6 +17,7 @@ func main() {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(bench.Command(), statusCommand(), topoCommand(), planCommand())
+	root.AddCommand(bench.Command(), topoCommand(), planCommand(), checkCommand())
 	if root.Execute() != nil {
 		os.Exit(1)
 	}

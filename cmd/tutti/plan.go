@@ -13,6 +13,7 @@ import (
 
 	"tutti/core/coll"
 	"tutti/graph/choice"
+	"tutti/graph/msccl"
 	"tutti/graph/plan"
 	"tutti/graph/topo"
 )
@@ -24,12 +25,16 @@ FILE is in NCCL's topology XML. Without it this machine is detected, and if it h
 TUTTI_DEVICE=host, the plan is for host memory. NCCL_ALGO, NCCL_PROTO, NCCL_MAX_CTAS, TUTTI_INVARIANT
 and the other settings apply as they do in the library.
 
+ALGORITHM is an MSCCL file. It is drawn, and its time is given beside that of the built-in choice.
+The call, the ranks and the size then default to the file's.
+
 With --nodes the plan is for that many copies of the machine, on a network that gives each rail
-40 Gb/s (tcp) or 400 Gb/s (rdma).`
+80 Gb/s (tcp) or 400 Gb/s (rdma).`
 
 const planExamples = `  tutti plan --size 64M --type bfloat16
   tutti plan topo.xml --call allgather --gpus 0,1,4,5 --steps
   tutti plan topo.xml --nodes 2048 --network rdma --size 1G
+  tutti plan topo.xml allreduce.xml --size 64K
   NCCL_ALGO=Ring NCCL_MAX_CTAS=4 tutti plan topo.xml`
 
 type planFlags struct {
@@ -41,18 +46,26 @@ type planFlags struct {
 	size                         string
 	root, ranks, multiprocessors int
 	gpus                         []int
-	steps                        bool
+	steps, isInPlace             bool
+	// file is the algorithm among the arguments, or nil.
+	file *msccl.Algorithm
 }
 
 func planCommand() *cobra.Command {
 	flags := planFlags{datatype: coll.Float32, clusterFlags: clusterFlags{network: rdma}}
 	command := &cobra.Command{
-		Use:     "plan [FILE]",
+		Use:     "plan [FILE] [ALGORITHM]",
 		Short:   "Show what would run for a call, with the alternatives and their predicted times",
 		Long:    planDescription,
 		Example: planExamples,
-		Args:    cobra.MaximumNArgs(1),
-		RunE:    func(command *cobra.Command, args []string) error { return flags.run(command.OutOrStdout(), args) },
+		Args:    cobra.MaximumNArgs(2),
+		RunE: func(command *cobra.Command, args []string) error {
+			args, err := flags.takeFile(command, args)
+			if err != nil {
+				return err
+			}
+			return flags.run(command.OutOrStdout(), args)
+		},
 	}
 	set := command.Flags()
 	set.SortFlags = false
@@ -64,6 +77,7 @@ func planCommand() *cobra.Command {
 	set.IntSliceVar(&flags.gpus, "gpus", nil, "the GPU of each rank, as tutti topo numbers them (default all)")
 	set.IntVar(&flags.ranks, "ranks", 0, "`number` of ranks on a node, dealt to the GPUs in turn (default one a GPU, or 2 on host memory)")
 	set.IntVar(&flags.multiprocessors, "multiprocessors", 132, "`number` on each GPU, which bounds the lanes of the ranks on it")
+	set.BoolVar(&flags.isInPlace, "in-place", false, "the call is in place, which only the choice of an MSCCL file goes by")
 	set.BoolVar(&flags.steps, "steps", false, "also print the steps of the ranks on the root's node")
 	flags.clusterFlags.addTo(command)
 	flags.pathFlags.addTo(command)
@@ -112,9 +126,10 @@ func (f *planFlags) run(out io.Writer, args []string) error {
 	limits := choice.Limits{Algorithms: s.Algorithms, Protocols: s.Protocols, MinLanes: s.MinBlocks, MaxLanes: s.MaxBlocks, Invariant: s.Invariant}
 	geometry := machine.Geometry(limits, lanesThatFit)
 	machine.CanMulticast = s.NVLS && machine.IsWiredForMulticast()
+	chooser := choice.New(machine, geometry, limits)
 	report := planReport{
 		machine: machine, call: call,
-		allowed:   choice.New(machine, geometry, limits).Options(call),
+		allowed:   chooser.Options(call),
 		unlimited: choice.New(machine, geometry, choice.Limits{}).Options(call),
 	}
 	if len(report.allowed) == 0 {
@@ -123,7 +138,12 @@ func (f *planFlags) run(out io.Writer, args []string) error {
 	if _, err := report.allowed[0].For(call.Root); err != nil {
 		return err
 	}
-	_, err = io.WriteString(out, report.text(f.steps))
+	file, err := f.chooseFile(chooser, call, machine.Ranks())
+	if file != nil {
+		_, err = io.WriteString(out, report.fileText(file, f.steps))
+	} else if err == nil {
+		_, err = io.WriteString(out, report.text(f.steps))
+	}
 	return err
 }
 

@@ -20,37 +20,46 @@ type planReport struct {
 	allowed, unlimited []choice.Option
 }
 
-func (r planReport) text(withSteps bool) string {
-	var out strings.Builder
-	best := r.allowed[0]
+const planLegend = "\nTimes are predicted by the cost model, not measured. * is the choice."
+
+func (r planReport) heading() string {
 	where := counted(r.machine.Ranks(), "rank")
 	if r.machine.Nodes() > 1 {
 		where += " of " + counted(r.machine.Nodes(), "node")
 	}
-	fmt.Fprintf(&out, "%s, on %s, by the %s profile\n", r.describeCall(), where, r.machine.Profile.Name)
-	fmt.Fprintf(&out, "Would run: %v with %s on %s\n\n", best.Name(), protocolOf(best), counted(best.Lanes, "lane"))
+	return fmt.Sprintf("%s, on %s, by the %s profile\n", r.describeCall(), where, r.machine.Profile.Name)
+}
 
+func optionTable(rows []string) string {
+	var out strings.Builder
 	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, " \tALGORITHM\tPROTOCOL\tLANES\tSLICES A LANE\tPREDICTED\tBUSIEST LINK")
-	fmt.Fprintln(table, r.row("*", best))
+	fmt.Fprintln(table, strings.Join(rows, "\n"))
+	_ = table.Flush() // a Builder takes everything
+	return out.String()
+}
+
+func (r planReport) text(withSteps bool) string {
+	var out strings.Builder
+	best := r.allowed[0]
+	fmt.Fprintf(&out, "%sWould run: %v with %s on %s\n\n", r.heading(), best.Name(), protocolOf(best), counted(best.Lanes, "lane"))
+	rows, legend := []string{r.row("*", best)}, planLegend
 	for _, o := range r.allowed[1:] {
-		fmt.Fprintln(table, r.row(" ", o))
+		rows = append(rows, r.row(" ", o))
 	}
-	legend := "\nTimes are predicted by the cost model, not measured. * is the choice."
 	ruledOut := slices.DeleteFunc(slices.Clone(r.unlimited), func(o choice.Option) bool {
 		return slices.ContainsFunc(r.allowed, func(a choice.Option) bool { return a.Name() == o.Name() && a.Protocol == o.Protocol })
 	})
 	for _, o := range ruledOut {
-		fmt.Fprintln(table, r.row("x", o))
+		rows = append(rows, r.row("x", o))
 	}
-	_ = table.Flush() // a Builder takes everything
 	if len(ruledOut) > 0 {
 		legend += " x is ruled out by settings."
 	}
 	if !slices.IsSortedFunc(r.allowed, func(a, b choice.Option) int { return cmp.Compare(a.Microseconds, b.Microseconds) }) {
 		legend += "\nA way that rounds at each hop comes first only if it is clearly faster."
 	}
-	fmt.Fprintln(&out, legend)
+	fmt.Fprintln(&out, optionTable(rows)+legend)
 	if withSteps {
 		out.WriteString(r.stepsOf(best))
 	}

@@ -44,6 +44,13 @@ func contentOf(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, enoughBytes))
 }
 
+// IsAlgorithm tells an algorithm file, right or wrong, from other XML.
+func IsAlgorithm(path string) bool {
+	content, _ := contentOf(path)
+	// UTF-16 has a zero beside each of these letters.
+	return bytes.Contains(bytes.ReplaceAll(content, []byte{0}, nil), []byte("<algo"))
+}
+
 func (l *Loader) find(content []byte) *loaded {
 	const maxKnown = 256
 	key := sha256.Sum256(content)
