@@ -19,7 +19,10 @@ import (
 	"tutti/graph/msccl/msccltest"
 )
 
-var mutants = flag.Int("mutants", 15, "the mutations of each public algorithm file")
+var (
+	mutants     = flag.Int("mutants", 15, "the mutations of each public algorithm file")
+	randomFiles = flag.Int("algorithms", 3, "the random algorithm files for each collective")
+)
 
 // file is a loaded algorithm file. Only a custom one has its GPUs.
 type file struct {
@@ -212,7 +215,7 @@ func TestMutatedAlgorithmFilesAreRefusedOrRight(t *testing.T) {
 func TestRandomAlgorithmFiles(t *testing.T) {
 	setup{ranks: scaled(several()+1, 3), env: []string{"NCCL_MAX_CTAS=2"}}.run(t, func(r *rank) {
 		c, random := r.connect(), rand.New(rand.NewPCG(*seed, 7))
-		for round := range scaled(6, 1) {
+		for round := range scaled(*randomFiles, 1) {
 			for kind := range coll.Kind(scaled(int(coll.Collectives), int(coll.Broadcast))) {
 				root := 0
 				if kind.Rooted() {

@@ -58,7 +58,8 @@ func (c *Chooser) adopt(given *Given) *Algorithm {
 		return c.follow(r, algo.Request{Kind: first.Kind, Root: first.Root})
 	}
 	// A built-in plan with the very same operations brings its forms for bursts, pipelines and turnstiles.
-	if len(given.Plans) == 1 && first.Custom == nil {
+	// A burst reads its root from the signature, where a file has its mark.
+	if len(given.Plans) == 1 && first.Custom == nil && !first.Kind.Rooted() {
 		for _, twin := range c.algorithmsFor(first.Kind, first.Root) {
 			if p := twin.Plans[0]; p.Stages != 0 && p.Split == first.Split && p.Operations() == first.Operations() {
 				return twin.renamed(label)
