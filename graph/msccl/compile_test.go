@@ -190,16 +190,16 @@ func TestLimitsAreMetQuickly(t *testing.T) {
 		many.GPUs[0].Blocks = nil
 		for id := range blocks {
 			step := msccltest.Step{Type: "cpy", SrcBuffer: "i", DstBuffer: "o", Count: count, DepID: -1}
-			many.GPUs[0].Blocks = append(many.GPUs[0].Blocks, msccltest.Block{ID: id, Send: -1, Recv: -1, Steps: []msccltest.Step{step}})
+			many.GPUs[0].Blocks = append(many.GPUs[0].Blocks, msccltest.Block{ID: id, Send: -1, Recv: -1, Channel: -1, Steps: []msccltest.Step{step}})
 		}
 		return many.String()
 	}
 	for want, text := range map[string]string{
-		"larger than 2 MiB":        "<algo>" + strings.Repeat(" ", 3<<20),
+		"larger than 16 MiB":       "<algo>" + strings.Repeat(" ", maxBytes),
 		"nested more than":         "<algo>" + strings.Repeat("<gpu>", 100),
 		"from 2 to 1024":           strings.Replace(msccltest.Own("ring"), `ngpus="3"`, `ngpus="99999"`, 1),
 		"GPU 0: .* from 0 to 1023": withBlocks(maxBlocks+1, 1),
-		"block 4, .* moves more":   withBlocks(5, maxChunks),
+		"block 8, .* moves more":   withBlocks(9, maxChunks),
 	} {
 		if _, err := compile(text); err == nil || !regexp.MustCompile(want).MatchString(err.Error()) {
 			t.Errorf("got %v, want %s", err, want)

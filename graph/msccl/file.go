@@ -19,10 +19,11 @@ import (
 
 // The limits of a file, beside those of xmltree.
 const (
+	maxBytes                         = 16 << 20
 	maxRanks, maxBlocks, maxChannels = 1024, 1024, 1024
 	maxChunks                        = 1 << 15
 	// maxMoves bounds the sum of all steps' counts.
-	maxMoves = 1 << 17
+	maxMoves = 1 << 18
 )
 
 // Header is what a file says of the calls that it serves.
@@ -145,7 +146,7 @@ func readTree(from io.Reader, root string) (*xmltree.Element, error) {
 			lower(child)
 		}
 	}
-	top, err := xmltree.Read(from, root)
+	top, err := xmltree.ReadUpTo(from, root, maxBytes)
 	if err == nil {
 		lower(top)
 	}
@@ -277,7 +278,7 @@ func (r *reader) gpu(e *xmltree.Element, h *Header, rank int) (*gpu, error) {
 	}
 	for id, e := range elements {
 		b := &block{
-			rank: rank, id: id, channel: r.required(e, "chan", 0, maxChannels-1),
+			rank: rank, id: id, channel: r.required(e, "chan", none, maxChannels-1),
 			send: r.required(e, "send", none, h.Ranks-1), recv: r.required(e, "recv", none, h.Ranks-1),
 		}
 		if b.send == rank || b.recv == rank {

@@ -30,7 +30,6 @@ type loaded struct {
 
 // contentOf returns the start of a file, which is more than a reader accepts. A pipe could make it wait for ever.
 func contentOf(path string) ([]byte, error) {
-	const enoughBytes = 4 << 20
 	if info, err := os.Stat(path); err != nil {
 		return nil, errors.Unwrap(err)
 	} else if !info.Mode().IsRegular() {
@@ -41,7 +40,7 @@ func contentOf(path string) ([]byte, error) {
 		return nil, errors.Unwrap(err)
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, enoughBytes))
+	return io.ReadAll(io.LimitReader(file, maxBytes+1))
 }
 
 // IsAlgorithm tells an algorithm file, right or wrong, from other XML.

@@ -14,10 +14,10 @@ import (
 
 // Each limit is far above what a real machine needs.
 const (
-	maxBytes    = 2 << 20
-	maxElements = 1 << 15
-	maxDepth    = 32
-	maxValue    = 255
+	usualBytes      = 2 << 20
+	bytesPerElement = 64
+	maxDepth        = 32
+	maxValue        = 255
 )
 
 // Element is an XML element without its text and comments.
@@ -76,12 +76,15 @@ func (e *Element) Write(w io.Writer) error {
 }
 
 // Read parses a document whose root has the given tag. It takes UTF-8, and UTF-16 with a byte order mark.
-func Read(r io.Reader, root string) (*Element, error) {
-	limited := &io.LimitedReader{R: r, N: maxBytes + 1}
+func Read(r io.Reader, root string) (*Element, error) { return ReadUpTo(r, root, usualBytes) }
+
+// ReadUpTo is Read with another limit of size, from which that of the elements follows.
+func ReadUpTo(r io.Reader, root string, maxBytes int) (*Element, error) {
+	limited := &io.LimitedReader{R: r, N: int64(maxBytes) + 1}
 	decoder := xml.NewDecoder(transform.NewReader(limited, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 	decoder.CharsetReader = func(_ string, decoded io.Reader) (io.Reader, error) { return decoded, nil }
 
-	element, err := readDocument(decoder, root)
+	element, err := readDocument(decoder, root, maxBytes/bytesPerElement)
 	var syntax *xml.SyntaxError
 	switch {
 	case limited.N == 0:
@@ -95,7 +98,7 @@ func Read(r io.Reader, root string) (*Element, error) {
 	return nil, fmt.Errorf("line %d: %w", line, err)
 }
 
-func readDocument(decoder *xml.Decoder, root string) (*Element, error) {
+func readDocument(decoder *xml.Decoder, root string, maxElements int) (*Element, error) {
 	document := &Element{}
 	open := []*Element{document}
 	for count := 0; ; {
@@ -118,7 +121,7 @@ func readDocument(decoder *xml.Decoder, root string) (*Element, error) {
 				return nil, fmt.Errorf("the file starts with <%s>, not <%s>", token.Name.Local, root)
 			}
 			count++
-			if err := checkLimits(token, count, len(open)); err != nil {
+			if err := checkLimits(token, count, maxElements, len(open)); err != nil {
 				return nil, err
 			}
 			child := parent.Add(token.Name.Local)
@@ -132,7 +135,7 @@ func readDocument(decoder *xml.Decoder, root string) (*Element, error) {
 	return document.Children[0], nil
 }
 
-func checkLimits(start xml.StartElement, count, depth int) error {
+func checkLimits(start xml.StartElement, count, maxElements, depth int) error {
 	if count > maxElements {
 		return fmt.Errorf("the file has more than %d elements", maxElements)
 	}
