@@ -36,6 +36,9 @@ func (q *Queue) add(w *work, call *Call) error {
 	if err := q.check(call); err != nil {
 		return err
 	}
+	if q.options.AsTransfers && mayRunAsTransfers(call) {
+		return q.addAsTransfers(w, call)
+	}
 	subsystem := diag.Coll
 	if call.Kind >= coll.Collectives {
 		subsystem = diag.P2P

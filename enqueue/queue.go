@@ -42,6 +42,8 @@ type Options struct {
 	Issued *status.Notes
 	// IsFrugal, which is the same on all ranks, makes collectives give up a little speed for fewer blocks.
 	IsFrugal bool
+	// AsTransfers, which is too, runs Gather, Scatter and AlltoAll as sends and receives.
+	AsTransfers bool
 	// OrdersLaunches starts the batches of such queues on one GPU in the order issued. Two ranks of one
 	// communicator that share a context would deadlock.
 	OrdersLaunches bool

@@ -37,7 +37,7 @@ func TestExportsOnlyTheAPI(t *testing.T) {
 	names := exports(t)
 	for _, name := range names {
 		switch {
-		case !strings.HasPrefix(name, "nccl") && !strings.HasPrefix(name, "pnccl"):
+		case !regexp.MustCompile(`^p?(nccl|rccl|msccl)|^_Z12ncclCommDump`).MatchString(name):
 			t.Errorf("%s is exported", name)
 		case name[0] == 'n' && name != "ncclResetDebugInitInternal" && !slices.Contains(names, "p"+name):
 			t.Errorf("%s has no profiling twin", name)
@@ -64,7 +64,7 @@ func TestExportsEveryNameOfNCCL(t *testing.T) {
 
 func TestLinksOnlyTheCLibrary(t *testing.T) {
 	file := openELF(t)
-	if soname := must(file.DynString(elf.DT_SONAME)); !slices.Equal(soname, []string{"libnccl.so.2"}) {
+	if soname := must(file.DynString(elf.DT_SONAME)); !slices.Equal(soname, []string{filepath.Base(libraryPath())}) {
 		t.Errorf("the SONAME is %v", soname)
 	}
 	for _, needed := range must(file.ImportedLibraries()) {

@@ -171,7 +171,9 @@ func TestDevCommRefusals(t *testing.T) {
 			refused(c.createDevComm(newest, nil).err, nccl.InvalidUsage, `compiled`)
 			equal("deviceApiSupport", must(c.Properties(unknown)).DeviceAPI, false)
 		}
-		if err := c.createDevComm(oldest, nil).err; onGPU() {
+		if err := c.createDevComm(oldest, nil).err; machine.IsAMD {
+			refused(err, nccl.InvalidUsage, "cannot export")
+		} else if onGPU() {
 			check(err)
 		} else {
 			refused(err, nccl.InvalidUsage, "GPU")

@@ -60,7 +60,12 @@ func findBuildAndDevice() (err error) {
 	return err
 }
 
-func libraryPath() string { return filepath.Join(build, "lib", "libnccl.so.2") }
+func libraryPath() string {
+	if machine.IsAMD {
+		return filepath.Join(build, "lib", "librccl.so.1")
+	}
+	return filepath.Join(build, "lib", "libnccl.so.2")
+}
 
 func onGPU() bool { return machine.GPUs > 0 }
 

@@ -89,7 +89,8 @@ func TestOrderAcrossStreams(t *testing.T) {
 		for variant := range 8 {
 			fresh := r.connect()
 			for _, c := range []*comm{fresh, veteran} {
-				c.orderTwoStreams(variant&1 != 0, variant&2 != 0, variant&4 != 0)
+				// HIP waits for a stream before it destroys it.
+				c.orderTwoStreams(variant&1 != 0, variant&2 != 0, variant&4 != 0 && !machine.IsAMD)
 			}
 			fresh.destroy()
 		}
@@ -158,6 +159,9 @@ func TestCurrentContextIsLeftAlone(t *testing.T) {
 	needGPU(t, "contexts")
 	setup{ranks: 2}.run(t, func(r *rank) {
 		others := []platform.Context{0}
+		if machine.IsAMD {
+			others[0] = r.gpu.Context // a thread always has a device
+		}
 		if machine.GPUs > 1 {
 			others = append(others, must(platform.Open(r.Index+1)).(*platform.GPU).Context)
 		}

@@ -47,11 +47,13 @@ func marked(rank, round, bytes int) oracle.Stripe {
 	return oracle.Stripe{Pattern: []byte{byte(rank), byte(round), 0x5a}, Size: bytes}
 }
 
-// mapsPeers reports whether windows are mapped. Only GPUs that lack peer access have an excuse.
+// mapsPeers reports whether windows are mapped. Only AMD's GPUs, and those that lack peer access, have an excuse.
 func (c *comm) mapsPeers() bool {
 	w := c.newWindow(4096)
 	_, err := w.tryPeer(c.rank, 0)
-	if err != nil && machine.GPUs > 1 {
+	if machine.IsAMD {
+		refused(err, nccl.InvalidUsage, "cannot export")
+	} else if err != nil && machine.GPUs > 1 {
 		refused(err, nccl.InvalidUsage, "peer access")
 	} else {
 		check(err)

@@ -138,7 +138,7 @@ func (l *launcher) environment() []string {
 		return os.Environ()
 	}
 	// CUDA maps streams onto a few hardware queues, and ranks that share a queue deadlock.
-	return append([]string{"CUDA_DEVICE_MAX_CONNECTIONS=32"}, os.Environ()...)
+	return append([]string{"CUDA_DEVICE_MAX_CONNECTIONS=32", "GPU_MAX_HW_QUEUES=16"}, os.Environ()...)
 }
 
 // watch returns an error when the job stalls, or nil when it is over.

@@ -20,6 +20,9 @@ type Stager struct {
 
 // NewStager allocates the pinned buffer.
 func NewStager(device platform.Device, stream platform.Stream) (*Stager, error) {
+	if gpu, isGPU := device.(*platform.GPU); isGPU && gpu.IsFNUZ() {
+		useFNUZ()
+	}
 	staging, err := device.AllocPinned(stagingSize)
 	return &Stager{device, stream, staging}, err
 }

@@ -16,8 +16,7 @@ func main() {
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(bench.Command(), statusCommand(), topoCommand(), planCommand())
-	root.AddCommand(bench.Command(), topoCommand(), planCommand(), checkCommand())
+	root.AddCommand(bench.Command(), statusCommand(), topoCommand(), planCommand(), checkCommand())
 	if root.Execute() != nil {
 		os.Exit(1)
 	}

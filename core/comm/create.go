@@ -140,7 +140,7 @@ func (s *creation) prepareExecutor() (err error) {
 func (s *creation) queueOptions(chooser *choice.Chooser) enqueue.Options {
 	options := enqueue.Options{
 		Name: s.id.Name(), Rank: s.rank, Ranks: s.ranks, IsBlocking: s.config.IsBlocking, CheckPointers: s.settings.CheckPointers,
-		Device: s.device, Executor: s.made.executor, Chooser: chooser, Health: s.made.monitor,
+		Device: s.device, Executor: s.made.executor, Chooser: chooser, Health: s.made.monitor, AsTransfers: s.terms.AsTransfers,
 	}
 	if p := s.made; p.links.Bulk != nil {
 		options.Seats.Furnish = func(seat int) error { return p.failOn(p.links.Bulk.Furnish(p.ctx, seat)) }

@@ -65,6 +65,7 @@ type wishes struct {
 	Limits                                           choice.Limits
 	DisableP2P, DisableSHM, DisableNVB, CanMulticast bool
 	WantsDump, KeepsToRails, IsFrugal, IsEager       bool
+	AsTransfers                                      bool
 }
 
 // terms is what all ranks work by: where their wishes differ, the most restrictive.
@@ -86,7 +87,7 @@ func (s *creation) agree() error {
 			Algorithms: settings.Algorithms, Protocols: settings.Protocols, Invariant: settings.Invariant,
 			MinLanes: s.config.MinBlocks, MaxLanes: s.config.MaxBlocks, MaxMulticastLanes: s.config.MaxMulticastBlocks, BufferBytes: settings.Launch.BufferBytes,
 		},
-		DisableP2P: settings.DisableP2P, DisableSHM: settings.DisableSHM, DisableNVB: settings.DisableNVB,
+		AsTransfers: settings.RCCL.AsTransfers, DisableP2P: settings.DisableP2P, DisableSHM: settings.DisableSHM, DisableNVB: settings.DisableNVB,
 		CanMulticast: info.CanMulticast && settings.NVLS, WantsDump: settings.Topology.DumpFile != "", KeepsToRails: settings.Network.CrossNIC == 0,
 		IsFrugal: s.config.IsFrugal, IsEager: settings.Launch.ConnectsAtInit || neighbours.most(s.device) == 0,
 	})
@@ -118,6 +119,7 @@ func (t *terms) admit(rank int, w wishes) error {
 	t.DisableP2P, t.DisableSHM, t.DisableNVB = t.DisableP2P || w.DisableP2P, t.DisableSHM || w.DisableSHM, t.DisableNVB || w.DisableNVB
 	t.CanMulticast, t.WantsDump, t.KeepsToRails = t.CanMulticast && w.CanMulticast, t.WantsDump || w.WantsDump, t.KeepsToRails || w.KeepsToRails
 	t.TakesTurns, t.SharesProcess, t.LanesThatFit = t.TakesTurns || w.TakesTurns, t.SharesProcess || w.SharesProcess, min(t.LanesThatFit, w.LanesThatFit)
+	t.AsTransfers = t.AsTransfers || w.AsTransfers
 	if !slices.Contains(t.p2pLevels, w.P2PLevel) {
 		t.p2pLevels = append(t.p2pLevels, w.P2PLevel)
 	}
@@ -159,7 +161,7 @@ func (s *creation) budget(tenants []tenant) (mine share) {
 	}
 	// Two streams in one queue could put a rank's kernel behind a kernel that waits for it.
 	if queues := s.settings.StreamQueues; s.threads > queues {
-		mine.Refusal = fmt.Sprintf("its process has %d ranks on one GPU, but only %d independent streams: set CUDA_DEVICE_MAX_CONNECTIONS=32", s.threads, queues)
+		mine.Refusal = fmt.Sprintf("its process has %d ranks on one GPU, but only %d independent streams: set CUDA_DEVICE_MAX_CONNECTIONS=32, or for HIP GPU_MAX_HW_QUEUES", s.threads, queues)
 	} else if s.settings.Launch.NeedsOwnGPU && (s.sharers > 1 || mine.TakesTurns) {
 		mine.Refusal = "another rank is on its GPU, and NCCL_MULTI_RANK_GPU_ENABLE is 0"
 	} else if s.sharers > info.Lanes {

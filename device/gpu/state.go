@@ -40,7 +40,7 @@ type Store struct {
 func NewStore(memory Memory, record uintptr, w device.Wiring) (_ *Store, err error) {
 	s := &Store{memory: memory, record: record, lanes: w.Geometry.Lanes, seats: len(w.Links)}
 	s.meter, s.free, s.end = cmp.Or(w.Meter, new(atomic.Int64)), w.Spare.Address, w.Spare.Address+uintptr(w.Spare.Bytes)
-	s.scratch.CellBytes = uint32(slices.Max(w.Geometry.SlotBytes[:]))
+	s.scratch.CellBytes = uint32(max(slices.Max(w.Geometry.SlotBytes[:]), program.MinCellBytes))
 	if s.Address, err = s.take(int(s.headerAt(s.lanes))); err != nil {
 		return nil, err
 	}

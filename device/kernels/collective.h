@@ -93,8 +93,10 @@ TUTTI_INLINE u64 labelOf(const Call& call, Link link, Tick tick) {
   TUTTI_ROLLED
   while (port::thread() >= u32{task->firstPort} + task->receives + task->sends) task++;
   u64 position = tick.position - u64{(link.lags >> Op::LagShift) * u32{call.lanes}} * call.sliceBytes;
-  bool isLast = port::block() + 1 == call.lanes || position + call.sliceBytes >= call.chunkBytes;
-  return makeLabel(*task, call.type, call.fold, isLast ? 0 : port::block() + 1);
+  // The next lane that runs the same program.
+  u32 next = port::block() + call.programs;
+  bool isLast = next >= call.lanes || position + u64{call.programs} * call.sliceBytes >= call.chunkBytes;
+  return makeLabel(*task, call.type, call.fold, isLast ? port::block() % call.programs : next);
 }
 
 // The first threads take a link each, and the last ones an operation.
