@@ -58,6 +58,8 @@ type setup struct {
 	arena  int   // bytes of device memory for each rank, if not the default
 	slow   bool  // one case may take four times as long as usual
 	mortal []int // ranks that kill themselves
+	// crowded lets any number of such jobs run at once.
+	crowded bool
 	// visible gives each rank, which must be a process, its own CUDA_VISIBLE_DEVICES.
 	visible []string
 	// nodes takes the place of the flag. With oneNode, the test is of what only one node promises.
@@ -97,14 +99,16 @@ func (s setup) run(t *testing.T, body func(*rank)) string {
 		t.Skipf("does not run with -layout=%v", onlyLayout)
 	}
 	t.Parallel()
-	jobSlots <- struct{}{}
-	defer func() { <-jobSlots }()
+	if !s.crowded {
+		jobSlots <- struct{}{}
+		defer func() { <-jobSlots }()
+	}
 	var output strings.Builder
 	spec := job.Spec{
 		Ranks: s.ranks, PerProcess: s.perProcess(), Mortal: s.mortal, Output: &output, Timeout: *stallTimeout,
 		Args: []string{
 			"-test.run=" + exactly(t), fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-seed=", *seed), fmt.Sprint("-layout=", onlyLayout),
-			fmt.Sprint("-probe=", s.visible == nil),
+			fmt.Sprint("-probe=", s.visible == nil), fmt.Sprint("-jobs=", *chaosJobs), fmt.Sprint("-soak=", *soakTime),
 		},
 		Env:   append([]string{"TMPDIR=" + t.TempDir(), nodesVariable + "=" + s.nodes.String()}, s.env...),
 		Place: func(first int) job.Place { return s.nodes.place(first / s.perProcess()) },

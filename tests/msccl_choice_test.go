@@ -173,7 +173,7 @@ func TestSchedulerPlugin(t *testing.T) {
 		c := r.connect()
 		perform(c.sum(coll.AllReduce, 40, false), c.sum(coll.AllReduce, 44, true), c.sum(coll.AllGather, 48, true))
 		refused(c.sum(coll.AllReduce, 28, true).try(c.stream), nccl.SystemError, "scheduler", "selectAlgo")
-		c.exercise()
+		perform(c.sum(coll.AllReduce, 1200, false))
 	})
 	wantFile(t, log, 40, "saved")
 	wantFile(t, log, 44, "")

@@ -20,7 +20,7 @@ type Child struct {
 func (m *Mesh) NewChild(label string) *Child {
 	c := &Child{parent: m, label: label}
 	c.node = newNode(m.settings, sign(m.key, "child", label), c.serviceOf(m.card(m.rank)))
-	if m.board != nil {
+	if c.node.parentsNews = m.news; m.board != nil {
 		c.node.listen(m.board)
 	}
 	return c

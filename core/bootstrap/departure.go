@@ -176,6 +176,7 @@ func (n *node) spread(r *rumour) {
 		return
 	}
 	n.firstLeaver = r
+	n.news.Store(&news{r.Cause, time.Now()})
 	close(n.hasFirstLeaver)
 	f := r.frame()
 	for _, p := range n.peers {
@@ -183,6 +184,11 @@ func (n *node) spread(r *rumour) {
 			n.post(p, f)
 		}
 	}
+}
+
+type news struct {
+	cause *fault.Error
+	at    time.Time
 }
 
 // hasGone reports whether a failure to connect means that the rank has left.
@@ -206,6 +212,10 @@ func (n *node) absence(rank int, err error) *Departure {
 		return &Departure{Cause: fault.Blaming(fault.Remote.Errorf("%s has left; the first to leave: %v", who, first), first.Blamed...)}
 	case <-time.After(rumourLimit):
 	case <-n.ctx.Done():
+	}
+	const recently = 10 * time.Second
+	if news := n.parentsNews.Load(); news != nil && time.Since(news.at) < recently {
+		return &Departure{Cause: fault.Flatten(fault.Remote.Errorf("%s has left; the first to leave the parent communicator: %v", who, news.cause))}
 	}
 	if errors.Is(err, switchboard.ErrNoService) {
 		return &Departure{Cause: &fault.Error{Code: fault.Remote, Message: who + " has ended its communicator"}}

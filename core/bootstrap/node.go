@@ -32,6 +32,8 @@ type node struct {
 	notices noticeboard
 	// gathering is set while a child waits for members that may not listen yet.
 	gathering atomic.Pointer[Child]
+	// news is the cause of the first departure, and parentsNews the parent's if there is one.
+	news, parentsNews *atomic.Pointer[news]
 
 	mutex sync.Mutex // guards the rest, and the peers
 	// cards has an entry for each rank, and peers one for each that has been needed.
@@ -52,6 +54,7 @@ var errClosed = fault.InvalidUsage.Errorf("the communicator has ended")
 
 func newNode(settings config.Sockets, key []byte, service uint64) *node {
 	n := &node{settings: settings, key: key, service: service, isSeated: make(chan struct{}), peers: map[int]*peer{}, hasFirstLeaver: make(chan struct{})}
+	n.news, n.parentsNews = new(atomic.Pointer[news]), new(atomic.Pointer[news])
 	n.ctx, n.cancel = context.WithCancelCause(context.Background())
 	return n
 }

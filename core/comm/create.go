@@ -200,6 +200,7 @@ func (s *creation) giveUp(err error) {
 			Whereabouts: bootstrap.Whereabouts{Rank: s.rank, Host: host, Process: os.Getpid()}, Communicator: s.id.Name(), Name: s.config.Name,
 			Ranks: s.ranks, Failure: standing.NewFailure(fault.Flatten(err), s.made.mesh),
 		}
+		health.Remember(report.Failure)
 		report.Announce(s.log, s.settings.Insight.FailureDirectory)
 	}
 	if s.made.monitor != nil {

@@ -55,7 +55,7 @@ func (c *Comm) revoke(cause error, deed string) {
 func (p *parts) stop(cause error, deed string) {
 	p.cancel(cause)
 	p.monitor.Stop(cause)
-	p.mesh.Leave(bootstrap.Departure{Cause: health.Blame(p.mesh, deed)})
+	p.mesh.Leave(bootstrap.Departure{Cause: health.BlameEnding(p.mesh, deed)})
 }
 
 // refuse gives later calls an error, or with nil takes them again.

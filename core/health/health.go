@@ -75,7 +75,7 @@ func Start(options Options) *Monitor {
 	id := m.Mesh.ID()
 	m.id, m.contacts.byRank = id.Name(), map[int]contact{}
 	m.takeQuestions()
-	if monitors.Store(m, nil); !m.DisableStatus {
+	if monitors.Store(m, nil); !m.DisableStatus && m.Mesh.Ranks() > 1 {
 		if err := serveStatus(); err != nil {
 			m.Mesh.Patience().Log.Info(diag.Init, "tutti status will not see this process: %v", err)
 		}
@@ -132,6 +132,21 @@ func Blame(mesh *bootstrap.Mesh, deed string) *fault.Error {
 	return fault.Blaming(fault.Remote.Errorf("%s %s", mesh.Describe(mesh.Rank()), deed), mesh.Rank())
 }
 
+// latestFailure is the process's, of any communicator.
+var latestFailure atomic.Pointer[standing.Failure]
+
+// BlameEnding is Blame for ending a communicator. Programs end all when one has failed, so it gives that first cause too.
+func BlameEnding(mesh *bootstrap.Mesh, deed string) *fault.Error {
+	const recently = 2 * time.Minute
+	if f := latestFailure.Load(); f != nil && time.Since(f.Time) < recently {
+		deed += ", after another has failed in its process: " + f.Message
+	}
+	return Blame(mesh, deed)
+}
+
+// Remember notes a failure for BlameEnding.
+func Remember(f *standing.Failure) { latestFailure.Store(f) }
+
 // Passed returns what other ranks are told of this one's error. One that already names a rank as
 // the cause is passed on as it stands.
 func Passed(mesh *bootstrap.Mesh, deed string, err error) *fault.Error {
@@ -158,6 +173,7 @@ func (m *Monitor) fail(err *fault.Error, departure bootstrap.Departure) {
 	announce := func(f *standing.Failure) {
 		s := m.standing(true)
 		s.Failure = f
+		Remember(f)
 		s.Announce(m.Mesh.Patience().Log, m.FailureDirectory)
 	}
 	if !m.record(err, announce) {

@@ -15,6 +15,8 @@ namespace sim::cuda {
 constexpr int DriverVersion = 12090;
 
 void requireCallable();
+// Throws if this is the call that cuSimFailCall has chosen.
+void failIfDue(const char* name);
 
 // Runs the body of an entry point under the engine's lock, and returns what it throws.
 template <class Body>
@@ -24,6 +26,7 @@ Status call(const char* name, Body body) {
   try {
     requireCallable();
     EngineLock lock;
+    failIfDue(name);
     if constexpr (std::is_void_v<decltype(body())>) {
       body();
     } else {

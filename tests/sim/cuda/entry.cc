@@ -1,6 +1,9 @@
 // The entry points that work before cuInit.
 #include <dlfcn.h>
 
+#include <cstring>
+#include <utility>
+
 #include "cuda/driver.h"
 
 namespace sim::cuda {
@@ -21,7 +24,25 @@ void* ownSymbol(const std::string& name) {
   return dlsym(library, name.c_str());
 }
 
+int callsUntilFailure = 0;
+
 }  // namespace
+
+void failIfDue(const char* name) {
+  if (callsUntilFailure == 0) return;
+  for (const char* needsNothing :
+       {"Free", "Destroy", "Release", "Unmap", "Unregister", "Unbind", "Ctx", "CaptureMode"}) {
+    if (std::strstr(name, needsNothing) != nullptr) return;
+  }
+  if (--callsUntilFailure == 0) throw OutOfMemory;
+}
+
+// Makes the count-th call from now on run out of memory, and gives what was left of the count before.
+ENTRY_POINT cuSimFailCall(int count, int* left) {
+  EngineLock lock;
+  *left = std::exchange(callsUntilFailure, count);
+  return Success;
+}
 
 ENTRY_POINT cuGetProcAddress_v2(const char* name, void** address, int version, u64 flags, int* outcome) {
   constexpr u64 PerThreadDefaultStream = 2;
