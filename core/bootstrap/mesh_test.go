@@ -140,6 +140,7 @@ func TestDepartureFollowsTheMessagesAndNotices(t *testing.T) {
 				meshes[rank].Leave(want)
 				meshes[rank].Leave(farewell("twice"))
 			}
+			want.Cause = fault.Blaming(want.Cause, rank)
 			meshes[rank].Close()
 			for i := range messages {
 				expectMessage(t, meshes[0], rank, i)

@@ -73,8 +73,8 @@ func TestOnlyWholeNotesOfOneCallDisagree(t *testing.T) {
 			t.Errorf("a note that is %s disagrees", name)
 		}
 	}
-	if _, differ := Compare(noteOf(0, a), noteOf(0, b)); differ {
-		t.Error("notes of the number 0 disagree")
+	if _, differ := Compare(noteOf(0, a), noteOf(0, b)); !differ {
+		t.Error("different notes agree where the numbers wrap")
 	}
 }
 

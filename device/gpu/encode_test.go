@@ -76,7 +76,8 @@ var batches = map[string]struct {
 	"a call":                  {device.Batch{Calls: makeCalls(1, 1, 64)}, []Kernel{KernelRun}},
 	"a burst":                 {device.Batch{Calls: makeBursts(1, 0)}, []Kernel{KernelBurst4}},
 	"a misaligned burst":      {device.Batch{Calls: makeBursts(1, 1)}, []Kernel{KernelRun}},
-	"8 bursts":                {device.Batch{Calls: makeBursts(8, 0)}, []Kernel{KernelRun}},
+	"8 tiny bursts":           {device.Batch{Calls: makeBursts(8, 0)}, []Kernel{KernelWave}},
+	"a call and 3 bursts":     {device.Batch{Calls: append(makeCalls(1, 1, 64), makeBursts(3, 0)...)}, []Kernel{KernelRun}},
 	"40 calls":                {device.Batch{Calls: makeCalls(40, 3, 200)}, []Kernel{KernelRun}},
 	"120 calls":               {device.Batch{Calls: makeCalls(120, 3, 200)}, []Kernel{KernelRun, KernelRun, KernelRun}},
 	"largest programs":        {device.Batch{Calls: makeCalls(2, 2, maxCodeBytes)}, []Kernel{KernelRun, KernelRun}},
@@ -129,6 +130,12 @@ func (r *reader) Launch(kernel Kernel, _, _ int, parameter []byte) error {
 		return nil
 	}
 	if r.kernels = append(r.kernels, kernel); kernel == KernelArrive {
+		return nil
+	}
+	if wave := decode[Wave](parameter); kernel == KernelWave {
+		for _, tiny := range wave.Calls[:wave.Count] {
+			r.calls, r.codes = append(r.calls, Call{Input: tiny.Input}), append(r.codes, nil)
+		}
 		return nil
 	}
 	if kernel != KernelRun && kernel != KernelExchange {

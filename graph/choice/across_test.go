@@ -123,7 +123,11 @@ func TestPlansAcrossNodesVerifyWhole(t *testing.T) {
 	for seed, shape := range shapes {
 		random := rand.New(rand.NewPCG(uint64(seed), 4))
 		cluster := randomCluster(random, shape[0], shape[1])
-		m, _, chooser := chooserAcross(cluster, choice.Limits{})
+		var limits choice.Limits
+		if seed%4 == 3 {
+			limits.Algorithms[coll.AllReduce] = 1 << choice.CollNetChain
+		}
+		m, _, chooser := chooserAcross(cluster, limits)
 		for kind := range coll.Collectives {
 			algorithms := algorithmsOf(chooser, kind, random.IntN(m.Ranks()))
 			if len(algorithms) == 0 {

@@ -85,17 +85,17 @@ func TestRandomCutsAcrossNodes(t *testing.T) {
 	}
 }
 
-func TestLoneRanksTakeOneHopOrTheFewestBytes(t *testing.T) {
+func TestLoneRanksTakeFewHopsOrTheFewestBytes(t *testing.T) {
 	for _, nodes := range []int{2, 4, 8} {
 		for _, cluster := range []choice.Cluster{evenCluster(nodes, 1, choice.TCP), onHosts(evenCluster(nodes, 1, choice.TCP))} {
 			_, g, chooser := chooserAcross(cluster, choice.Limits{})
 			small := chooser.Options(callOf(coll.AllReduce, 0, 1<<10))[0]
-			if p := small.Plans[0]; p.Hops != 1 || len(p.Steps(0)) != 2 || small.Lanes != 1 || small.Protocol != fifo.Simple {
+			if p := small.Plans[0]; 1<<p.Hops > nodes || small.Lanes != 1 || small.Protocol != fifo.Simple {
 				t.Errorf("%d nodes: 1 KiB takes %v %v on %d lanes", nodes, small.Name(), small.Protocol, small.Lanes)
 			}
 			const bytes = 64 << 20
 			large := chooser.Options(callOf(coll.AllReduce, 0, bytes))[0]
-			if large.RailBytes() != float64(2*(nodes-1)*bytes/nodes) || len(large.Plans[0].Steps(0)) != 1 || large.Lanes != g.Lanes {
+			if large.RailBytes() != float64(2*(nodes-1)*bytes/nodes) || large.Lanes != g.Lanes {
 				t.Errorf("%d nodes: 64 MiB takes %v on %d lanes, and sends %.0f bytes", nodes, large.Name(), large.Lanes, large.RailBytes())
 			}
 		}

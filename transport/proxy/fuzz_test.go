@@ -73,7 +73,7 @@ func FuzzNotices(f *testing.F) {
 	})
 }
 
-// A frame that fits the slots changes only its own lane's inbox, and takes no credit back.
+// A frame that fits the slots changes only its own lane's inbox and the notes, and takes no credit back.
 func FuzzArrival(f *testing.F) {
 	const lanes, credit = 2, 1<<32 - 2
 	f.Add(uint16(1), uint16(1), uint32(5), uint32(1), uint64(6<<32), uint64(1<<48), uint64(1<<32))
@@ -93,6 +93,7 @@ func FuzzArrival(f *testing.F) {
 		own, other := &l.lanes[lane], &l.lanes[1-lane]
 		own.credit = credit
 		l.Arrived(frame)
+		*l.heard() = status.Notes{}
 		if blank := new(fifo.Header); *own.outbox != *blank || *other.inbox != *blank || *other.outbox != *blank || int32(own.credit-credit) < 0 {
 			t.Errorf("%+v writes elsewhere, or leaves the credit at %d", frame, own.credit)
 		}
