@@ -61,7 +61,7 @@ demo: all
 sim:
 	$(MAKE) -C tests/sim OUT=$(abspath build/sim) all $(if $(AMD_IMAGES),hip)
 
-test: all sim $(KERNEL_PTX)
+test: all sim
 	$(GO) test -count=1 -p 1 -timeout 30m ./...
 
 test-amd: all

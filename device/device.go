@@ -126,6 +126,8 @@ type Wiring struct {
 	Proxy Proxy
 	// OwnView and AllView are the addresses of multicast memory, if there is any: see Team.
 	OwnView, AllView uintptr
+	// OwnCalls counts the collectives that init makes. They take the numbers before the application's first.
+	OwnCalls uint32
 	// Turnstile is the address of a status.Turnstile, if calls may have turns.
 	Turnstile uintptr
 	// Crowd counts the communicators, this one included, whose ranks fill this GPU between them. It

@@ -159,6 +159,7 @@ func (g *Group) launch() error {
 	for _, w := range g.works {
 		if !w.isEmpty() {
 			failure = cmp.Or(failure, w.queue.settle(w.queue.options.Executor.Join(&w.Batch)))
+			w.endSpan()
 		}
 	}
 	return failure

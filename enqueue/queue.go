@@ -8,11 +8,11 @@ import (
 	"slices"
 	"sync"
 
-	"tutti/core/coll"
 	"tutti/core/diag"
 	"tutti/core/fault"
 	"tutti/core/plugin/profiler"
 	"tutti/core/status"
+	"tutti/core/timeline"
 	"tutti/device"
 	"tutti/graph/choice"
 )
@@ -38,8 +38,9 @@ type Options struct {
 	Files         Files
 	// Exposer is nil if no buffer is ever exposed.
 	Exposer Exposer
-	// Issued gets a note of each call.
-	Issued *status.Notes
+	// Issued gets a note of each call, and Timeline, unless it is nil, each launch.
+	Issued   *status.Ledger
+	Timeline *timeline.Recorder
 	// IsFrugal, which is the same on all ranks, makes collectives give up a little speed for fewer blocks.
 	IsFrugal bool
 	// AsTransfers, which is too, runs Gather, Scatter and AlltoAll as sends and receives.
@@ -73,7 +74,8 @@ type Queue struct {
 	tunedRoutes map[tunedCall]tunedRoute
 	profiler    *profiler.Session // nil without one
 	operators   map[int32]preMulSum
-	issued      uint32
+	// collectives is counted only for the timeline.
+	collectives uint64
 	// alone holds a call that is made outside a group.
 	alone work
 }
@@ -82,7 +84,7 @@ type Queue struct {
 func NewQueue(options Options) *Queue {
 	info := options.Device.Info()
 	q := &Queue{options: options, isGPU: info.IsGPU(), log: diag.Log(info.Ordinal), operators: map[int32]preMulSum{}}
-	q.options.Issued = cmp.Or(options.Issued, new(status.Notes))
+	q.options.Issued = cmp.Or(options.Issued, new(status.Ledger))
 	q.planner = newPlanner(options, q.log)
 	q.narrower, q.tunedRoutes = choice.NewNarrower(options.Chooser), map[tunedCall]tunedRoute{}
 	q.gpu, _ = options.Device.(streamer)
@@ -157,10 +159,11 @@ type work struct {
 	launchEventStream device.Stream
 	tunedTimes        []tunedTime
 	profile           profile
+	span              *timeline.Launch
 }
 
 func (w *work) reset(q *Queue) {
-	w.queue, w.isAside, w.launchEvent, w.tunedTimes = q, false, 0, w.tunedTimes[:0]
+	w.queue, w.isAside, w.launchEvent, w.tunedTimes, w.span = q, false, 0, w.tunedTimes[:0], nil
 	w.Streams, w.Calls, w.Transfers = w.Streams[:0], w.Calls[:0], w.Transfers[:0]
 	w.selfSends, w.selfReceives = w.selfSends[:0], w.selfReceives[:0]
 }
@@ -192,27 +195,26 @@ func (w *work) launch() error {
 	w.remember()
 	w.expose()
 	slices.SortStableFunc(w.Transfers, func(a, b device.Transfer) int { return a.Queue() - b.Queue() })
-	return q.settle(q.options.Executor.Start(&w.Batch, w.isAside))
+	if q.options.Timeline != nil {
+		w.beginSpan()
+	}
+	err := q.settle(q.options.Executor.Start(&w.Batch, w.isAside))
+	if !w.isAside {
+		w.endSpan()
+	}
+	return err
 }
 
 // remember notes the batch's calls, for a report on the rank.
 func (w *work) remember() {
-	q := w.queue
-	note := func(s status.Signature) {
-		q.issued++
-		q.options.Issued.At(q.issued).Store(q.issued, s)
-	}
+	options := &w.queue.options
 	for i := range w.Calls {
-		if !w.Calls[i].IsLocal {
-			note(w.Calls[i].Signature)
+		if c := &w.Calls[i]; !c.IsLocal {
+			options.Issued.Add(c.Signature, bytesOf(c, options.Ranks))
 		}
 	}
 	for i := range w.Transfers {
-		t, kind := &w.Transfers[i], coll.Recv
-		if t.IsSend {
-			kind = coll.Send
-		}
-		note(status.Signature{Kind: kind, Root: t.Peer, Count: t.Bytes})
+		options.Issued.Add(signatureOf(&w.Transfers[i]), w.Transfers[i].Bytes)
 	}
 }
 

@@ -140,9 +140,7 @@ func (c *comm) memory(stat uintptr) int {
 // freeMemory is the least that any rank finds on its GPU, once all have come.
 func (r *rank) freeMemory() int {
 	r.Barrier()
-	free := int64(0)
-	drive("cuMemGetInfo_v2", &free, new(int64))
-	return int(slices.Min(r.Gather(free)))
+	return int(slices.Min(r.Gather(int64(must(r.gpu.FreeBytes())))))
 }
 
 func TestSuspendAndResume(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -142,12 +143,14 @@ func TestStatusShowsWhoWaitsForWhom(t *testing.T) {
 		perform(c.floats(coll.Broadcast, 10))
 		work := c.floats(coll.AllReduce, 1000)
 		if r.Barrier(); c.rank == 1 {
-			want := regexp.MustCompile(`(?m)^  0 .* has waited \d+ s in call 2, ncclAllReduce.count 1000.* for rank 1 .*\n` +
-				`  1 .* ncclBroadcast.40 bytes, root 0. +waits for nobody\n  2 .* for rank 1 `)
+			want := regexp.MustCompile(`(?m)^ 0 .* has waited \d+ s in call 2, ncclAllReduce.count 1000.* for rank 1 .*\n` +
+				` 1 .* ncclBroadcast.40 bytes, root 0. +waits for nobody\n 2 .* for rank 1 `)
 			eventually(func() bool {
 				output := must(exec.Command(filepath.Join(build, "bin/tutti"), "status", fmt.Sprint(os.Getpid())).CombinedOutput())
 				return want.Match(output)
 			})
+			metrics := must(exec.Command(filepath.Join(build, "bin/tutti"), "status", "--prometheus", fmt.Sprint(os.Getpid())).Output())
+			wantText(errors.New(string(metrics)), `(?s)tutti_bytes_total\{[^\n]*rank="1"\} 40\n.*tutti_calls_total\{[^\n]*rank="2"\} 2\n`)
 		}
 		perform(work)
 	})

@@ -112,8 +112,9 @@ func (c *comm) isMapped(address uintptr) bool {
 	if c.gpu == nil {
 		return regexp.MustCompile(fmt.Sprintf("(?m)^%x-[0-9a-f]+ rw-s", address)).Match(must(os.ReadFile("/proc/self/maps")))
 	}
-	var handle uintptr
-	return cu.Try("cuMemRetainAllocationHandle", &handle, address) == cu.Success && cu.Try("cuMemRelease", handle) == cu.Success
+	const bufferID = 7
+	var id uint64
+	return cu.Try("cuPointerGetAttribute", &id, bufferID, address) == cu.Success && id != 0
 }
 
 func TestWindowsReachEveryRank(t *testing.T) {

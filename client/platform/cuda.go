@@ -100,6 +100,12 @@ func probeCUDA() (Machine, error) {
 	return Machine{GPUs: int(count), MPS: mps != 0}, err
 }
 
+// DriverVersion is the newest CUDA that the driver serves, as in 12040, or 0.
+func DriverVersion() int {
+	version, _ := cuOut[int32]("cuDriverGetVersion")
+	return int(version)
+}
+
 // Context is a CUDA context, or with HIP one more than a device's ordinal. Zero is none, which HIP does not have.
 type Context uintptr
 
@@ -150,6 +156,12 @@ func (*GPU) String() string { return "GPU memory" }
 
 // Alloc implements Device with the kind of memory that cudaMalloc gives.
 func (*GPU) Alloc(size int) (uintptr, error) { return cuOut[uintptr]("cuMemAlloc_v2", uintptr(size)) }
+
+// FreeBytes is the GPU's memory that no process uses.
+func (*GPU) FreeBytes() (int, error) {
+	sizes, err := native.Out[[2]int](func(out uintptr) error { return cu("cuMemGetInfo_v2", out, out+8) })
+	return sizes[0], err
+}
 
 // AllocPinned implements Device. Addressing is unified, so the GPU sees the memory at the same address.
 func (*GPU) AllocPinned(size int) ([]byte, error) {

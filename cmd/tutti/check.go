@@ -18,33 +18,65 @@ in each placement that it claims. A custom collective has no known result, and i
 The exit status is 1 if any file is refused.`
 
 func checkCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "check FILE...",
-		Short: "Verify MSCCL algorithm files",
-		Long:  checkDescription,
-		Args:  cobra.MinimumNArgs(1),
-		RunE:  func(command *cobra.Command, paths []string) error { return checkFiles(command.OutOrStdout(), paths) },
+	var asJSON bool
+	command := &cobra.Command{
+		Use:     "check FILE...",
+		Short:   "Verify MSCCL algorithm files",
+		Long:    checkDescription,
+		Example: "  tutti check algorithms/*.xml",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(command *cobra.Command, paths []string) error {
+			return checkFiles(command.OutOrStdout(), paths, asJSON)
+		},
 	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print the verdicts as JSON")
+	return command
 }
 
-func checkFiles(out io.Writer, paths []string) error {
-	refused := 0
-	for _, path := range paths {
-		a, err := new(msccl.Loader).Load(path, 0)
-		if err == nil {
-			fmt.Fprintf(out, "ok       %q: %s\n", path, describeFile(a))
-			continue
+type verdict struct {
+	Path string `json:"path"`
+	IsOK bool   `json:"ok"`
+	// Text describes the file or its fault, and Trail how that comes about.
+	Text  string   `json:"text"`
+	Trail []string `json:"trail,omitempty"`
+}
+
+func checkFile(path string) verdict {
+	a, err := new(msccl.Loader).Load(path, 0)
+	if err == nil {
+		return verdict{path, true, describeFile(a), nil}
+	}
+	v := verdict{Path: path, Text: err.Error()}
+	if fault, isFault := errors.AsType[*msccl.Fault](err); isFault {
+		v.Trail = fault.Trail
+	}
+	return v
+}
+
+func (v verdict) String() string {
+	if v.IsOK {
+		return fmt.Sprintf("ok       %q: %s", v.Path, v.Text)
+	}
+	return strings.Join(append([]string{"REFUSED  " + v.Text}, v.Trail...), "\n           ")
+}
+
+func checkFiles(out io.Writer, paths []string, asJSON bool) (err error) {
+	verdicts, refused := make([]verdict, len(paths)), 0
+	for i, path := range paths {
+		if verdicts[i] = checkFile(path); !verdicts[i].IsOK {
+			refused++
 		}
-		refused++
-		fmt.Fprintf(out, "REFUSED  %v\n", err)
-		if fault, isFault := errors.AsType[*msccl.Fault](err); isFault && fault.Trail != nil {
-			fmt.Fprintf(out, "           %s\n", strings.Join(fault.Trail, "\n           "))
+		if !asJSON {
+			fmt.Fprintln(out, verdicts[i])
 		}
+	}
+	if asJSON {
+		err = printJSON(out, verdicts)
 	}
 	if refused > 0 {
 		return fmt.Errorf("refused %d of %s", refused, counted(len(paths), "file"))
 	}
-	return nil
+	return err
 }
 
 func describeFile(a *msccl.Algorithm) string {

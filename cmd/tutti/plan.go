@@ -38,6 +38,7 @@ const planExamples = `  tutti plan --size 64M --type bfloat16
   NCCL_ALGO=Ring NCCL_MAX_CTAS=4 tutti plan topo.xml`
 
 type planFlags struct {
+	asJSON bool
 	pathFlags
 	clusterFlags
 	kind                         coll.Kind
@@ -79,6 +80,7 @@ func planCommand() *cobra.Command {
 	set.IntVar(&flags.multiprocessors, "multiprocessors", 132, "`number` on each GPU, which bounds the lanes of the ranks on it")
 	set.BoolVar(&flags.isInPlace, "in-place", false, "the call is in place, which only the choice of an MSCCL file goes by")
 	set.BoolVar(&flags.steps, "steps", false, "also print the steps of the ranks on the root's node")
+	set.BoolVar(&flags.asJSON, "json", false, "print the ways as JSON, the choice first")
 	flags.clusterFlags.addTo(command)
 	flags.pathFlags.addTo(command)
 	return command
@@ -127,6 +129,7 @@ func (f *planFlags) run(out io.Writer, args []string) error {
 	geometry := machine.Geometry(limits, lanesThatFit)
 	machine.CanMulticast = s.NVLS && machine.IsWiredForMulticast()
 	chooser := choice.New(machine, geometry, limits)
+	chooser.Rules = s.Tuning
 	report := planReport{
 		machine: machine, call: call,
 		allowed:   chooser.Options(call),
@@ -139,7 +142,9 @@ func (f *planFlags) run(out io.Writer, args []string) error {
 		return err
 	}
 	file, err := f.chooseFile(chooser, call, machine.Ranks())
-	if file != nil {
+	if err == nil && f.asJSON {
+		err = printJSON(out, report.ways(file))
+	} else if file != nil {
 		_, err = io.WriteString(out, report.fileText(file, f.steps))
 	} else if err == nil {
 		_, err = io.WriteString(out, report.text(f.steps))

@@ -128,3 +128,27 @@ func (r planReport) stepsOf(o choice.Option) string {
 	}
 	return text
 }
+
+// way is an option for programs.
+type way struct {
+	Algorithm    string  `json:"algorithm"`
+	Protocol     string  `json:"protocol"`
+	Lanes        int     `json:"lanes"`
+	Ticks        uint64  `json:"slicesALane"`
+	SliceBytes   int     `json:"sliceBytes"`
+	Microseconds float64 `json:"predictedMicroseconds"`
+}
+
+// ways lists those that are allowed, the choice first. The file may be nil.
+func (r planReport) ways(file *fileChoice) (ways []way) {
+	options := r.allowed
+	if file != nil && file.isChosen {
+		options = slices.Insert(options, 0, file.option)
+	} else if file != nil {
+		options = append(options, file.option)
+	}
+	for _, o := range options {
+		ways = append(ways, way{o.Name(), o.Protocol.String(), o.Lanes, o.Ticks, o.SliceBytes, o.Microseconds})
+	}
+	return ways
+}

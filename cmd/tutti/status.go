@@ -2,24 +2,21 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
-	"text/tabwriter"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
+	"tutti/cmd/tutti/draw"
 	"tutti/core/standing"
 )
 
 func statusCommand() *cobra.Command {
-	var asJSON bool
+	var asJSON, asMetrics bool
 	command := &cobra.Command{
 		Use:   "status [PID...]",
 		Short: "Show the ranks of your running jobs, and who waits for whom",
@@ -28,16 +25,24 @@ func statusCommand() *cobra.Command {
 		Example: "  tutti status\n  tutti status --json 4242",
 		RunE: func(command *cobra.Command, args []string) error {
 			ranks, err := findRanks(args, command.ErrOrStderr())
-			if err != nil {
+			switch out := command.OutOrStdout(); {
+			case err != nil:
 				return err
+			case asMetrics:
+				return writeMetrics(out, ranks)
+			case len(ranks) == 0:
+				return errors.New("no communicator of yours was found on this machine")
+			case asJSON:
+				return printJSON(out, ranks)
+			default:
+				showRanks(out, ranks)
+				return nil
 			}
-			if asJSON {
-				return json.NewEncoder(command.OutOrStdout()).Encode(ranks)
-			}
-			return showRanks(command.OutOrStdout(), ranks)
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print all that is known of each rank as JSON")
+	command.Flags().BoolVar(&asMetrics, "prometheus", false, "print each rank's counters in Prometheus' text format")
+	command.MarkFlagsMutuallyExclusive("json", "prometheus")
 	return command
 }
 
@@ -66,9 +71,6 @@ func findRanks(processes []string, warnings io.Writer) ([]standing.Rank, error) 
 		}
 	}
 	ranks := slices.DeleteFunc(slices.Concat(answers...), func(r standing.Rank) bool { return !isWanted[r.Communicator] })
-	if len(ranks) == 0 {
-		return nil, errors.New("no communicator of yours was found on this machine")
-	}
 	order := func(a, b standing.Rank) int {
 		return cmp.Or(cmp.Compare(a.Communicator, b.Communicator), a.Rank-b.Rank)
 	}
@@ -76,31 +78,19 @@ func findRanks(processes []string, warnings io.Writer) ([]standing.Rank, error) 
 	return slices.CompactFunc(ranks, func(a, b standing.Rank) bool { return order(a, b) == 0 }), nil
 }
 
-func showRanks(out io.Writer, ranks []standing.Rank) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	row := func(cells ...string) {
-		for i, cell := range cells {
-			cells[i] = strings.Map(func(r rune) rune {
-				if unicode.IsControl(r) {
-					return ' '
-				}
-				return r
-			}, cell)
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
+func showRanks(out io.Writer, ranks []standing.Rank) {
+	var rows [][]any
 	for i, r := range ranks {
-		if i == 0 || r.Communicator != ranks[i-1].Communicator {
-			row(fmt.Sprintf("%s, of %d ranks", r.Label(), r.Ranks))
-			row("  rank", "host", "process", "last call issued", "state")
-		}
 		last := ""
 		if len(r.Issued) > 0 {
 			last = r.Issued[len(r.Issued)-1]
 		}
-		row(fmt.Sprint("  ", r.Rank), r.Host, strconv.Itoa(r.Process), last, stateOf(&r))
+		rows = append(rows, []any{r.Rank, r.Host, r.Process, last, stateOf(&r)})
+		if i+1 == len(ranks) || r.Communicator != ranks[i+1].Communicator {
+			fmt.Fprintf(out, "%s, of %d ranks\n%s", r.Label(), r.Ranks, draw.Table(slices.Insert(rows, 0, []any{"rank", "host", "process", "last call issued", "state"})))
+			rows = nil
+		}
 	}
-	return table.Flush()
 }
 
 func stateOf(r *standing.Rank) string {

@@ -11,8 +11,8 @@ import (
 
 type topoFlags struct {
 	pathFlags
-	svg string
-	xml bool
+	svg         string
+	xml, asJSON bool
 }
 
 func topoCommand() *cobra.Command {
@@ -23,12 +23,15 @@ func topoCommand() *cobra.Command {
 		Long: "Show a machine as a tree, with the paths between its GPUs, their NICs, and the rings and trees found.\n" +
 			"FILE is in NCCL's topology XML and is shown as it stands. Without it this machine is\n" +
 			"detected, starting from NCCL_TOPO_FILE if that is set.",
-		Args: cobra.MaximumNArgs(1),
-		RunE: func(command *cobra.Command, args []string) error { return flags.run(command.OutOrStdout(), args) },
+		Example: "  tutti topo --svg machine.svg\n  tutti topo cloud.xml --p2p-level PHB",
+		Args:    cobra.MaximumNArgs(1),
+		RunE:    func(command *cobra.Command, args []string) error { return flags.run(command.OutOrStdout(), args) },
 	}
 	set := command.Flags()
 	set.StringVar(&flags.svg, "svg", "", "also draw the machine in this SVG `file`")
 	set.BoolVar(&flags.xml, "xml", false, "print the machine as topology XML instead")
+	set.BoolVar(&flags.asJSON, "json", false, "print the paths, rings and trees as JSON instead")
+	command.MarkFlagsMutuallyExclusive("xml", "json")
 	flags.addTo(command)
 	return command
 }
@@ -50,6 +53,8 @@ func (f *topoFlags) run(out io.Writer, args []string) error {
 	}
 	if f.xml {
 		return machine.Write(out)
+	} else if f.asJSON {
+		return printJSON(out, view.Summary(graphs))
 	}
 	_, err = io.WriteString(out, view.Text(graphs))
 	return err

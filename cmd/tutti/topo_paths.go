@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tutti/cmd/tutti/home"
 	"tutti/core/config"
 	"tutti/device/detect"
 	"tutti/graph/search"
@@ -31,15 +32,9 @@ func (f *pathFlags) addTo(command *cobra.Command) {
 	command.PreRunE = f.loadSettings
 }
 
-// environment implements config.Environment. No other code here needs what the conf files add.
-type environment struct{}
-
-func (environment) Variables() []string    { return os.Environ() }
-func (environment) SetDefault(_, _ string) {}
-
 // loadSettings fills in the flags that were not given. It passes over what the library would.
 func (f *pathFlags) loadSettings(command *cobra.Command, _ []string) (err error) {
-	if f.settings, err = config.Load(environment{}); err != nil {
+	if f.settings, err = config.Load(home.Environment{}); err != nil {
 		return err
 	}
 	for _, warning := range f.settings.Warnings {

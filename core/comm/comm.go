@@ -14,6 +14,7 @@ import (
 	"tutti/core/health"
 	"tutti/core/plugin/tuner"
 	"tutti/core/status"
+	"tutti/core/timeline"
 	"tutti/device"
 	"tutti/enqueue"
 	"tutti/transport"
@@ -93,7 +94,7 @@ type parts struct {
 	cancel context.CancelCauseFunc
 	// meter counts the bytes on the GPU that are not the links'.
 	meter  atomic.Int64
-	issued status.Notes
+	issued status.Ledger
 	mesh   *bootstrap.Mesh
 	// node is the ranks that share memory with this one, and nodeRanks their numbers in order.
 	node      *bootstrap.Mesh
@@ -109,6 +110,7 @@ type parts struct {
 	executor  device.Executor
 	monitor   *health.Monitor
 	queue     *enqueue.Queue
+	timeline  *timeline.Recorder // nil without one
 	windows   windows
 	files     files
 }

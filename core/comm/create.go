@@ -122,7 +122,7 @@ func (s *creation) prepareExecutor() (err error) {
 		Name: s.config.Name, Issued: &s.made.issued, Insight: s.settings.Insight,
 	}
 	if m := s.made.multicast; m != nil {
-		wiring.OwnView, wiring.AllView = m.OwnView, m.AllView
+		wiring.OwnView, wiring.AllView, wiring.OwnCalls = m.OwnView, m.AllView, 1
 	}
 	if t := s.made.turnstile; t != nil {
 		wiring.Turnstile = t.onDevice.Address
@@ -174,7 +174,7 @@ func (s *creation) open() {
 	if p.windows.exposures != nil {
 		options.Exposer = p.windows.exposures
 	}
-	if p.tuner != nil {
+	if options.Chooser.Rules = s.settings.Tuning; p.tuner != nil {
 		options.Chooser.Tuner = p.tuner.Tune
 	}
 	if p.proxy != nil {
@@ -182,7 +182,8 @@ func (s *creation) open() {
 		senders.Store(p, nil)
 		s.log.Info(diag.Init, "%d nodes on %d rails via NET/%s", len(s.nodes), s.cluster.Rails, p.network.Name())
 	}
-	options.Files = s.fileOptions()
+	options.Files, options.Timeline = s.fileOptions(), s.openTimeline()
+	s.leaveMark()
 	p.queue = enqueue.NewQueue(options)
 	p.queue.Profile(profiler.Open(s.settings.Plugins.Profiler, s.settings.Plugins.Net, profiler.Comm{
 		ID: s.id.Name(), Name: s.config.Name, Nodes: len(s.nodes), Ranks: s.ranks, Rank: s.rank,

@@ -168,6 +168,9 @@ func (c *Comm) dismantle(cause error, deed string, done chan struct{}) {
 }
 
 func (p *parts) free() {
+	if p.timeline != nil {
+		p.timeline.Close()
+	}
 	if p.windows.set != nil {
 		p.windows.set.Close()
 	}

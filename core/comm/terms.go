@@ -61,6 +61,7 @@ type wishes struct {
 	share
 	Files                                            fileTerms
 	IsGPU                                            bool
+	RulesDigest                                      uint64
 	DeviceName, P2PLevel                             string
 	Limits                                           choice.Limits
 	DisableP2P, DisableSHM, DisableNVB, CanMulticast bool
@@ -82,7 +83,7 @@ func (s *creation) agree() error {
 		return err
 	}
 	all, err := poll(s, wishes{
-		share: s.budget(tenants), Files: s.readFiles(), IsGPU: info.IsGPU(), DeviceName: info.Name, P2PLevel: settings.Topology.P2PLevel,
+		share: s.budget(tenants), Files: s.readFiles(), RulesDigest: digest(fmt.Sprint(settings.Tuning)), IsGPU: info.IsGPU(), DeviceName: info.Name, P2PLevel: settings.Topology.P2PLevel,
 		Limits: choice.Limits{
 			Algorithms: settings.Algorithms, Protocols: settings.Protocols, Invariant: settings.Invariant,
 			MinLanes: s.config.MinBlocks, MaxLanes: s.config.MaxBlocks, MaxMulticastLanes: s.config.MaxMulticastBlocks, BufferBytes: settings.Launch.BufferBytes,
@@ -112,6 +113,9 @@ func (t *terms) admit(rank int, w wishes) error {
 	}
 	if w.Refusal != "" {
 		return fault.InvalidUsage.Errorf("rank %d: %s", rank, w.Refusal)
+	}
+	if w.RulesDigest != t.RulesDigest {
+		return fault.InvalidUsage.Errorf("rank 0 and rank %d have different rules in TUTTI_TUNING_FILE", rank)
 	}
 	if err := t.Files.admit(rank, w.Files); err != nil {
 		return err

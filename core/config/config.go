@@ -25,6 +25,7 @@ type Settings struct {
 	GraphMixing   bool
 
 	Algorithms, Protocols        Selection
+	Tuning                       []Rule
 	MinBlocks, MaxBlocks         int
 	DisableP2P                   bool
 	DisableSHM, DisableNVB, NVLS bool

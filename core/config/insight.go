@@ -10,10 +10,10 @@ import (
 // Insight is the settings of profilers, tracing and reports.
 type Insight struct {
 	// NVTXTool is the path of the library that takes NVTX ranges.
-	NVTXTool         string
-	DisableNVTX      bool
-	DisableStatus    bool
-	FailureDirectory string
+	NVTXTool                                           string
+	DisableNVTX                                        bool
+	DisableStatus                                      bool
+	FailureDirectory, TimelineDirectory, MarkDirectory string
 }
 
 var defaultInsight = Insight{}
@@ -21,6 +21,10 @@ var defaultInsight = Insight{}
 var insightTable = []Setting{
 	{"TUTTI_FAILURE_DIR", "A directory in which each rank that fails leaves a JSON file: the error, the ranks at fault, and its latest calls", false,
 		func(s *Settings, v string) error { s.Insight.FailureDirectory = v; return nil }},
+	{"TUTTI_TIMELINE_DIR", "A directory in which each rank writes a [timeline](insight.md#timeline) of its calls", false,
+		func(s *Settings, v string) error { s.Insight.TimelineDirectory = v; return nil }},
+	{"TUTTI_RUN_DIR", "Set by `tutti run`: where a process that makes a communicator says so", false,
+		func(s *Settings, v string) error { s.Insight.MarkDirectory = v; return nil }},
 	{"NCCL_RAS_ENABLE", "0 keeps `tutti status` from seeing the process. That uses a local socket, and never `NCCL_RAS_ADDR`", false,
 		func(s *Settings, v string) error { return inverse(&s.Insight.DisableStatus, v) }},
 	{"NCCL_DEBUG_TIMESTAMP_LEVELS", "The levels whose lines start with the time, or `ALL`; a leading `^` inverts. Unset: `WARN`", false, readStampedLevels},

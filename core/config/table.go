@@ -49,6 +49,7 @@ var generalTable = []Setting{
 		func(s *Settings, v string) error { return s.Algorithms.read(v, AlgorithmNames) }},
 	{"NCCL_PROTO", "The protocols to choose from, of `LL`, `LL128` and `Simple`, in the same syntax", true,
 		func(s *Settings, v string) error { return s.Protocols.read(v, ProtocolNames) }},
+	{"TUTTI_TUNING_FILE", "A [file](performance.md#tuning) of the best algorithm for each size, as `tutti bench --tune` writes it. All ranks need the same", true, readTuning},
 	{"NCCL_MIN_NRINGS", "The oldest name of `NCCL_MIN_CTAS`", false, readMinBlocks},
 	{"NCCL_MIN_NCHANNELS", "An older name of `NCCL_MIN_CTAS`", false, readMinBlocks},
 	{"NCCL_MIN_CTAS", "The fewest thread blocks that a large call uses, where they fit. Overrides `minCTAs`", false, readMinBlocks},

@@ -41,7 +41,7 @@ type Options struct {
 	Holds bool
 	// Name is the application's for the communicator, and Issued holds its latest calls.
 	Name   string
-	Issued *status.Notes
+	Issued *status.Ledger
 	config.Insight
 }
 

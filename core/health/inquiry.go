@@ -126,9 +126,10 @@ func (m *Monitor) standing(withIssued bool) standing.Rank {
 	if f := m.failure.Load(); f != nil {
 		s.Wait, s.Failure = nil, f.described
 	}
-	last := m.Issued.Newest().Number()
+	s.Calls, s.Bytes = m.Issued.Calls.Load(), m.Issued.Bytes.Load()
+	last := uint32(s.Calls)
 	for number := last - mostIssued + 1; withIssued && number != last+1; number++ {
-		if call := callOf(m.Issued.At(number).Words()); call.Number == number && call.Text != "" {
+		if call := callOf(m.Issued.Latest.At(number).Words()); call.Number == number && call.Text != "" {
 			s.Issued = append(s.Issued, call.Text)
 		}
 	}

@@ -28,7 +28,10 @@ type Rank struct {
 	// Entered is the last collective that the rank is known to have entered.
 	Entered Call `json:"entered,omitzero"`
 	// Issued lists the application's latest calls, oldest first. Replays of graphs are not among them.
-	Issued  []string `json:"issued,omitempty"`
+	Issued []string `json:"issued,omitempty"`
+	// Calls counts all such, and Bytes sums their largest buffers.
+	Calls   uint64   `json:"calls"`
+	Bytes   uint64   `json:"bytes"`
 	Wait    *Wait    `json:"wait,omitempty"`
 	Failure *Failure `json:"failure,omitempty"`
 }

@@ -130,3 +130,16 @@ func (n *Note) Set(w Words) {
 
 // Put writes a note that has come from another node.
 func (n *Notes) Put(w Words) { n.At(w.Number()).Set(w) }
+
+// Ledger is what an application has asked of one rank. One goroutine at a time adds to it, and any may read.
+type Ledger struct {
+	Latest       Notes
+	Calls, Bytes atomic.Uint64
+}
+
+// Add notes a call.
+func (l *Ledger) Add(s Signature, bytes uint64) {
+	number := uint32(l.Calls.Add(1))
+	l.Latest.At(number).Store(number, s)
+	l.Bytes.Add(bytes)
+}

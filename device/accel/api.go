@@ -63,6 +63,7 @@ type Entries struct {
 	EventCreate                     func(*Event, uint32) Result
 	EventDestroy                    func(Event) Result
 	EventQuery                      func(Event) Result
+	EventElapsedTime                func(milliseconds *float32, start, end Event) Result
 
 	GraphAddEventRecordNode func(added *Node, g Graph, after *Node, count uint64, e Event) Result
 	GraphAddDependencies    func(g Graph, from, to *Node, count uint64) Result

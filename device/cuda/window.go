@@ -16,6 +16,7 @@ var windows struct {
 	MemGetInfo                func(available, total *uint64) result
 	MemGetAddressRange        func(base *uintptr, bytes *uint64, address uintptr) result
 	MemRetainAllocationHandle func(m *memory, address uintptr) result
+	PointerGetAttribute       func(value *uint64, attribute int32, address uintptr) result
 
 	StreamWriteValue32 uintptr
 }
@@ -44,6 +45,7 @@ type allocation struct {
 	handle  memory
 	address uintptr
 	bytes   uint64
+	id      uint64
 }
 
 // Retain implements device.Exporter.
@@ -58,7 +60,7 @@ func (d *Device) Retain(address uintptr) (device.Allocation, error) {
 		if err == nil && (address < a.address || uint64(address-a.address) >= a.bytes) {
 			err = errors.New("the driver does not say where its allocation starts")
 		}
-		if err != nil {
+		if a.id = bufferID(address); err != nil {
 			cu.MemRelease(a.handle)
 		}
 		return err
@@ -68,16 +70,18 @@ func (d *Device) Retain(address uintptr) (device.Allocation, error) {
 
 func (a *allocation) Extent() (uintptr, uint64) { return a.address, a.bytes }
 
-// IsMapped can go by the handle, which is not reused while it is retained.
+// bufferID is never given to other memory, and is 0 where nothing is mapped.
+func bufferID(address uintptr) (id uint64) {
+	const attributeBufferID = 7
+	windows.PointerGetAttribute(&id, attributeBufferID, address)
+	return id
+}
+
+// IsMapped must not retain the handle again: while another thread unmaps it, that corrupts the driver's heap.
 func (a *allocation) IsMapped() bool {
-	var found memory
-	_ = a.Within(func() error {
-		if windows.MemRetainAllocationHandle(&found, a.address) == 0 {
-			cu.MemRelease(found)
-		}
-		return nil
-	})
-	return found == a.handle
+	var found uint64
+	_ = a.Within(func() error { found = bufferID(a.address); return nil })
+	return found == a.id
 }
 
 func (a *allocation) Export() (file *os.File, err error) {

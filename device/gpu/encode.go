@@ -3,7 +3,9 @@ package gpu
 import (
 	"cmp"
 	"math/bits"
+	"os"
 	"slices"
+	"strconv"
 	"sync/atomic"
 
 	"tutti/core/coll"
@@ -75,6 +77,9 @@ func NewEncoder(store *Store, w device.Wiring) *Encoder {
 	}
 	if slices.ContainsFunc(w.Links, func(l fifo.Link) bool { return l.IsFar }) {
 		comm.ReadsFar = 1
+	}
+	if x, err := strconv.Atoi(os.Getenv("X_DISCARD")); err == nil {
+		comm.DiscardKiB = uint8(x)
 	}
 	e := &Encoder{
 		launch: &Launch{Communicator: comm, OwnView: w.OwnView, AllView: w.AllView, Seats: comm.Ranks, JobRanks: uint32(w.JobRanks)},

@@ -139,7 +139,9 @@ type Communicator struct {
 	// IsCounted, if 1, makes each block count itself in State.FinishedBlocks.
 	IsCounted uint16
 	// ReadsFar is 1 if some link is fifo.Link.IsFar.
-	ReadsFar uint16
+	ReadsFar uint8
+	// DiscardKiB is the shortest slice whose slots are dropped from the cache once they are read, or 0 for none.
+	DiscardKiB uint8
 }
 
 // Launch is the parameter of tuttiRun and tuttiExchange.

@@ -46,7 +46,7 @@ func NewStore(memory Memory, record uintptr, w device.Wiring) (_ *Store, err err
 	}
 	var lanes []byte
 	for i := range s.lanes {
-		var lane Lane
+		lane := Lane{Calls: -w.OwnCalls}
 		offset, inBulk := uintptr(i*w.Geometry.LaneBytes()), uintptr(i*w.Geometry.BulkLaneBytes())
 		for rank, link := range w.Links {
 			lane.Peers[rank] = Peer{Inbox: link.Inbox + offset, Outbox: link.Outbox + offset, Incoming: link.Incoming + inBulk, Outgoing: link.Outgoing + inBulk}

@@ -163,6 +163,9 @@ TUTTI_INLINE void storeOnce(void* at, const Pack<Words>& pack) {
 
 TUTTI_INLINE void prefetch(const void*, u32) {}
 
+constexpr bool HasDiscard = false;
+TUTTI_INLINE void discardLine(void*) {}
+
 // There is no multicast.
 TUTTI_INLINE void loadSumFloat(Pack<4>&, const void*) { trap(); }
 TUTTI_INLINE void loadSumHalf(Pack<4>&, const void*) { trap(); }

@@ -12,7 +12,8 @@ constexpr int MaxTasks = 2 * MaxRanks;
 // The largest unit that is not a plain copy: four rows.
 constexpr u32 BounceBytes = 4 * 16 * port::WarpSize;
 
-// The slot of one message. With LL, its lines must carry these two flags.
+// The slot of one message. With LL, its lines must carry these two flags. With Simple, the first says
+// whether to discard the lines that have been read.
 struct alignas(16) Port {
   char* slot;
   u32 firstFlag, secondFlag;

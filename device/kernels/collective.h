@@ -115,7 +115,7 @@ TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* co
     Link link = links[me];
     if (link.multicast >= Held) {
       char* slice = link.multicast == Held ? cellAt(call, code, link.seat) : directSlice(call, link, tick.position);
-      block().ports[me] = llPort(slice, 0, 0);
+      block().ports[me] = {slice, 0, 0};
       block().scales[me] = link.isRaw ? call.scalar : unitScale(call.type);
     } else if (tick.activeLags >> (link.lags >> Op::LagShift) & 1) {
       u32 fifoClass = link.multicast != 0 ? link.multicast : CollectiveLL + call.protocol;
@@ -124,7 +124,7 @@ TUTTI_INLINE bool runStep(const Launch& launch, const Call& call, const char* co
       message.number += messagesBefore(link, tick);
       bool isLast = (link.lags & tick.activeLags) == 0;
       if ((message.protocol != Simple && !message.isSend) || await(message)) {
-        signal = message.open(launch, me, isLast);
+        signal = message.open(launch, me, isLast, call.sliceBytes);
         label = message.label();
         if (isScaled(call)) shareScale(call, message, link);
       }

@@ -66,7 +66,7 @@ TUTTI_INLINE Signal offerSlice(const Launch& launch, const Transfer* transfers, 
 
   cursor.position += u64{transfer.lanes} * transfer.sliceBytes;
   if (cursor.position >= transfer.bytes) seekTransfer(cursor, transfers, queue, cursor.transfer + 1);
-  return message.open(launch, me, true);
+  return message.open(launch, me, true, transfer.sliceBytes);
 }
 
 TUTTI_INLINE bool runExchange(const Launch& launch, const char* batch) {

@@ -35,7 +35,7 @@ TUTTI_INLINE bool carriesFlags(Pair line, const Port& port) {
 }
 
 // Call after the barrier that ends the step: the release then covers every thread's stores. A credit
-// needs no release, since the loads from its slot have all delivered their values.
+// needs one only after discards, since the loads from its slot have all delivered their values.
 TUTTI_INLINE void send(const Signal& signal) {
   if (signal.at == 0) return;
   u64* at = reinterpret_cast<u64*>(signal.at & ~uintptr_t{7});
@@ -132,7 +132,7 @@ struct Message {
   }
 
   // Call once the slot is this rank's to touch, and before the barrier that starts the step.
-  TUTTI_INLINE Signal open(const Launch& launch, u32 portIndex, bool isLast) const;
+  TUTTI_INLINE Signal open(const Launch& launch, u32 portIndex, bool isLast, u32 sliceBytes) const;
 };
 
 TUTTI_OUTLINE void wipe(char* slot, u32 bytes) {
@@ -141,12 +141,18 @@ TUTTI_OUTLINE void wipe(char* slot, u32 bytes) {
   port::fence();
 }
 
-TUTTI_INLINE Signal Message::open(const Launch& launch, u32 portIndex, bool isLast) const {
+TUTTI_INLINE Signal Message::open(const Launch& launch, u32 portIndex, bool isLast, u32 sliceBytes) const {
   Port opened = port(launch);
+  bool discards = port::HasDiscard && protocol == Simple && !isMulticast() && !launch.comm.readsFar &&
+                  launch.comm.discardKiB - 1u < sliceBytes >> 10;
+  if (protocol == Simple) opened.firstFlag = discards;
   block().ports[portIndex] = opened;
   block().portSeats[portIndex] = seat;
   if (isMulticast()) port::fenceAlias();
-  if (!isSend) return {isLast ? reinterpret_cast<uintptr_t>(&outbox()->consumed[fifoClass]) : 0, number + 1};
+  if (!isSend) {
+    uintptr_t credit = reinterpret_cast<uintptr_t>(&outbox()->consumed[fifoClass]) | discards * Signal::IsRelease;
+    return {isLast ? credit : 0, number + 1};
+  }
   if (protocol == Simple) {
     return {reinterpret_cast<uintptr_t>(&ready(outbox())->flag) | Signal::IsRelease | isMulticast() * Signal::IsAliased,
             flag()};

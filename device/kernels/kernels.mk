@@ -21,7 +21,6 @@ ifeq ($(and $(filter yes,$(KERNELS)),$(NVCC)),)
 KERNEL_IMAGE := no-kernels
 else
 KERNEL_IMAGE := $(FATBIN)
-KERNEL_PTX := build/kernels/sm_90.ptx
 endif
 
 .PHONY: no-kernels
@@ -37,11 +36,11 @@ build/kernels/archs: always
 	@mkdir -p $(@D) && echo '$(CUDA_ARCHS)' | cmp -s - $@ || echo '$(CUDA_ARCHS)' > $@
 
 $(FATBIN): $(KERNEL_SOURCES) build/kernels/archs | $(filter $(OWN_NVCC),$(NVCC))
-	$(NVCC) $(NVCC_FLAGS) $(GENCODE) --threads 0 -Xfatbin -compress-all -fatbin device/kernels/kernels.cu -o $@
-
-build/kernels/sm_%.ptx: $(KERNEL_SOURCES) | $(filter $(OWN_NVCC),$(NVCC))
-	@mkdir -p $(@D)
-	$(NVCC) $(NVCC_FLAGS) -arch=sm_$* -ptx device/kernels/kernels.cu -o $@
+	@rm -rf build/kernels/steps build/kernels/sm_90.ptx && mkdir -p build/kernels/steps
+	$(NVCC) $(NVCC_FLAGS) $(GENCODE) --threads 0 -Xfatbin -compress-all -fatbin device/kernels/kernels.cu -o $@ \
+		--keep --keep-dir build/kernels/steps
+	@# A test reads Hopper's PTX.
+	@grep -l '^.target sm_90' build/kernels/steps/*.ptx | xargs -rI{} cp {} build/kernels/sm_90.ptx; rm -rf build/kernels/steps
 
 ROCM_PATH ?= /opt/rocm
 AMD_CXX ?= $(firstword $(wildcard $(ROCM_PATH)/llvm/bin/clang++) $(shell command -v amdclang++))

@@ -200,7 +200,8 @@ struct Communicator {
   State* state;
   Shape burst;
   u32 rank, ranks, laneBytes;
-  u16 isCounted, readsFar;
+  u16 isCounted;
+  u8 readsFar, discardKiB;
 };
 
 constexpr u32 InlineBytes = 896;

@@ -265,6 +265,19 @@ TUTTI_INLINE void moveShare(const Share<Wire>& share) {
   }
 }
 
+// Follows a warp barrier. Left alone, the lines of a unit's messages would crowd the cache and then be written to
+// memory.
+TUTTI_INLINE void discardMessages(const Task& task, u32 start, u32 bytes) {
+  constexpr u32 LineBytes = 128;
+  u32 lineShift = task.rowShift + 2;
+  TUTTI_ROLLED
+  for (u32 i = port::thread() % port::WarpSize; i < u32{task.receives} << lineShift; i += port::WarpSize) {
+    const Port& from = block().ports[task.firstPort + (i >> lineShift)];
+    u32 at = (i & ((1 << lineShift) - 1)) * LineBytes;
+    if (from.firstFlag != 0 && at < bytes) port::discardLine(from.slot + start + at);
+  }
+}
+
 template <bool IsCollective, class Wire>
 TUTTI_INLINE void moveUnitOn(const Task& task, u32 index, u32 warp) {
   u32 row = index << task.rowShift, start = row * Wire::RowBytes, size = Wire::RowBytes << task.rowShift;
@@ -276,8 +289,10 @@ TUTTI_INLINE void moveUnitOn(const Task& task, u32 index, u32 warp) {
   if (isRagged) {
     if (!Wire::IsPolled && isPlainCopy(task)) {
       char* slot = block().ports[task.firstPort].slot + start;
-      return task.receives == 1 ? copyRagged<false, true>(output, slot, bytes)
-                                : copyRagged<true, false>(slot, input, bytes);
+      if (task.receives == 0) return copyRagged<true, false>(slot, input, bytes);
+      copyRagged<false, true>(output, slot, bytes);
+      if constexpr (port::HasDiscard) discardMessages(task, start, bytes);
+      return;
     }
     if (task.localPlace != NoSource) copyRagged(block().bounce[warp], input, bytes);
     input = output = block().bounce[warp];
@@ -286,6 +301,7 @@ TUTTI_INLINE void moveUnitOn(const Task& task, u32 index, u32 warp) {
   moveShare<IsCollective>(Share<Wire>{task, input + Wire::place(), output + Wire::place(), at, Wire::reach(bytes)});
   if (isRagged && task.output != nullptr) copyRagged(task.output + start, output, bytes);
   port::warpBarrier();
+  if constexpr (port::HasDiscard && !Wire::IsPolled) discardMessages(task, start, bytes);
 }
 
 template <bool IsCollective>

@@ -168,6 +168,15 @@ TUTTI_INLINE void prefetch(const void* at, u32 bytes) {
 #endif
 }
 
+// Gives up the content of a line of this GPU's memory, which the cache then need not write back. It counts as a store.
+#if __CUDA_ARCH__ >= 800
+constexpr bool HasDiscard = true;
+TUTTI_INLINE void discardLine(void* at) { asm volatile("discard.global.L2 [%0], 128;" ::"l"(at) : "memory"); }
+#else
+constexpr bool HasDiscard = false;
+TUTTI_INLINE void discardLine(void*) {}
+#endif
+
 // Accesses to a multicast address, which only GPUs from Hopper on are given. A store reaches every
 // member's memory. A load sums the members' packs in float32, and rounds once.
 #if __CUDA_ARCH__ >= 900

@@ -2,9 +2,12 @@ package choice
 
 import (
 	"cmp"
+	"os"
 	"slices"
+	"strconv"
 
 	"tutti/core/coll"
+	"tutti/core/config"
 	"tutti/graph/algo"
 	"tutti/graph/plan"
 	"tutti/transport/fifo"
@@ -41,6 +44,8 @@ type Option struct {
 type Chooser struct {
 	// Tuner, if set, has the last word on each choice.
 	Tuner Tuner
+	// Rules go before the Tuner, and are followed as far as the limits allow.
+	Rules []config.Rule
 
 	machine    *Machine
 	geometry   fifo.Geometry
@@ -53,7 +58,7 @@ type Chooser struct {
 // New returns a Chooser for FIFOs of a geometry.
 func New(machine *Machine, geometry fifo.Geometry, limits Limits) *Chooser {
 	copier := &Algorithm{Plans: []*plan.Plan{algo.OneShot(algo.Request{Kind: coll.AllReduce, Order: []int{0}})}}
-	return &Chooser{nil, machine, geometry, limits, map[[2]int][]*Algorithm{}, map[*Given]*Algorithm{}, copier}
+	return &Chooser{nil, nil, machine, geometry, limits, map[[2]int][]*Algorithm{}, map[*Given]*Algorithm{}, copier}
 }
 
 // roundingPenalty is how much faster a plan that rounds at each hop must be, to be chosen.
@@ -83,8 +88,8 @@ func (c *Chooser) Options(call Call) []Option {
 	options = prefer(options, func(o Option) bool { return c.limits.Algorithms[call.Kind].Has(int(o.Family)) })
 	options = prefer(options, func(o Option) bool { return c.limits.Protocols[call.Kind].Has(int(o.Protocol)) })
 	slices.SortStableFunc(options, func(a, b Option) int { return cmp.Compare(a.score(call.Kind), b.score(call.Kind)) })
-	isEdited := false
-	if c.Tuner != nil && call.Kind <= coll.AllGather {
+	options, isEdited := c.followRules(call, options)
+	if !isEdited && c.Tuner != nil && call.Kind <= coll.AllGather {
 		options, isEdited = c.tune(call, options)
 	}
 	if call.Kind.Reduces() && !isEdited && c.machine.cluster == nil && slices.Max(c.machine.memories) == 0 {
@@ -171,6 +176,9 @@ func (c *Chooser) optionInside(algorithm *Algorithm, protocol fifo.Protocol, byt
 		return with(first.Stages, profile.Burst, slot)
 	}
 	slot := c.geometry.SlotBytes[fifo.Collective.With(protocol)]
+	if x, err := strconv.Atoi(os.Getenv("X_SLICE")); err == nil {
+		return with(0, profile.Protocols[protocol], min(slot, x<<10))
+	}
 	best := with(0, profile.Protocols[protocol], slot)
 	// Shorter slices cost more ticks, and may spare the trip to memory.
 	if cached := c.cachedSlotBytes(algorithm.load, protocol); profile.CacheBytes > 0 && cached < slot && best.Ticks > 1 {

@@ -11,7 +11,7 @@ import (
 var layers = [][]string{
 	// The library.
 	{"core/coll", "core/diag", "core/fault", "core/inherit", "device/kernels", "graph/topo/xmltree", "transport/bell", "transport/verbs/ibv"},
-	{"core/config", "core/status", "device/host/arith", "graph/plan", "graph/topo"},
+	{"core/config", "core/status", "core/timeline", "device/host/arith", "graph/plan", "graph/topo"},
 	{"core/bootstrap/switchboard", "core/plugin", "device/detect", "graph/algo", "graph/search", "transport/fifo"},
 	{"core/bootstrap", "core/plugin/profiler", "core/plugin/scheduler", "core/plugin/tuner", "device/program", "graph/choice", "transport"},
 	{"core/standing"},
@@ -25,7 +25,9 @@ var layers = [][]string{
 	{"client/native"},
 	{"client/job", "client/nccl", "client/platform"},
 	{"client/oracle"},
-	{"cmd/tutti/bench", "cmd/tutti/draw"},
+	{"cmd/tutti/draw", "cmd/tutti/home"},
+	{"cmd/tutti/bench"},
+	{"cmd/tutti/doctor"},
 	{"cmd/tutti"},
 	// What only tests import, beside all of tests/.
 	{"graph/msccl/msccltest", "graph/topo/topotest", "transport/transporttest"},

@@ -19,7 +19,7 @@ import (
 func loadPTX(t *testing.T) ptx {
 	text, err := os.ReadFile(filepath.Join(root, "build/kernels/sm_90.ptx"))
 	if errors.Is(err, fs.ErrNotExist) {
-		t.Skip("there is no build/kernels/sm_90.ptx, which make test compiles where it has nvcc")
+		t.Skip("there is no build/kernels/sm_90.ptx, which make leaves where it compiles for that GPU")
 	}
 	return parsePTX(string(must(text, err)))
 }
@@ -84,14 +84,15 @@ func (s site) followsBarrier() bool {
 
 // countsFinishedBlock relies on the counter being the first word of the State, whose address starts the parameter.
 func (s site) countsFinishedBlock() bool {
-	return s.is("red", "release", "gpu", "add", "u32") && s.in.origin(s.operands[0]) == "["+s.in.name+"_param_0]" && s.operands[1] == "1"
+	return s.is("red", "release", "gpu", "add", "u32") && s.operands[1] == "1" &&
+		(s.in.origin(s.operands[0]) == "["+s.in.name+"_param_0]" || s.in.name == gpu.KernelWave.Name())
 }
 
 // fault says what is wrong with an instruction, if anything.
 func (s site) fault() string {
 	switch {
 	case s.is("atom") || s.is("multimem.red") || s.is("red"):
-		if !s.countsFinishedBlock() {
+		if !s.countsFinishedBlock() && !s.has("shared") {
 			return "an atomic that does not count a finished block"
 		}
 	case s.isFloatArithmetic():

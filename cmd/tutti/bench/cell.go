@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,10 +15,11 @@ import (
 )
 
 const (
-	batches       = 5
-	batchDuration = 3 * time.Millisecond
-	minBatch      = 3
-	maxBatch      = 200
+	batches        = 5
+	batchDuration  = 3 * time.Millisecond
+	minBatch       = 3
+	maxBatch       = 200
+	maxPausedBatch = 10
 )
 
 // trial is one rank's part in a cell.
@@ -30,10 +32,10 @@ type trial struct {
 }
 
 func (w *worker) runCell(c cell) error {
-	w.rank.Note("%v", c)
+	w.member.Note("%v", c)
 	t := w.newTrial(c)
 	if c.Call.Reduces() && w.Op == coll.PreMulSum {
-		scalar := native.New(t.source.Scalar(w.rank.Index))
+		scalar := native.New(t.source.Scalar(w.rank))
 		defer native.Free(scalar)
 		op, err := w.comm.CreatePreMulSum(native.Address(scalar), w.Type, nccl.ScalarHostImmediate)
 		if err != nil {
@@ -46,22 +48,22 @@ func (w *worker) runCell(c cell) error {
 	if err != nil {
 		return err
 	}
-	err = t.check()
+	err, isWrong := t.check(), int64(0)
 	if mismatch, ok := errors.AsType[*oracle.Mismatch](err); ok {
-		err = w.records.Encode(record{Cell: c, Wrong: fmt.Sprintf("rank %d has a %v", w.rank.Index, mismatch)})
+		err, isWrong = w.records.Encode(record{Cell: c, Wrong: fmt.Sprintf("rank %d has a %v", w.rank, mismatch)}), 1
 	}
 	if err != nil {
 		return err
 	}
-	w.rank.Barrier() // a time is recorded only once every rank has given its verdict
-	if w.rank.Index != 0 {
-		return nil
+	verdicts, err := w.gather(isWrong)
+	if rank := slices.Index(verdicts, 1); rank >= 0 {
+		return cmp.Or(err, w.record(record{Cell: c, Wrong: fmt.Sprintf("rank %d has a wrong value", rank)}))
 	}
-	return w.records.Encode(record{Cell: c, Microseconds: microseconds})
+	return cmp.Or(err, w.record(record{Cell: c, Microseconds: microseconds}))
 }
 
 func (w *worker) newTrial(c cell) *trial {
-	rank, ranks := w.rank.Index, w.rank.Size
+	rank, ranks := w.rank, w.ranks
 	call := oracle.Call{Kind: c.Call, Type: w.Type, Op: w.Op, Ranks: ranks, Seed: uint64(c.Size), AnyOrder: true}
 	inputs, outputs := c.Call.Extent(ranks, true)
 	call.Count = max(c.Size/w.Type.Size()/max(inputs, outputs), 1)
@@ -82,29 +84,46 @@ func (w *worker) newTrial(c cell) *trial {
 }
 
 func (t *trial) fill() error {
-	_, outputSize := t.result.Sizes(t.rank.Index)
+	_, outputSize := t.result.Sizes(t.rank)
 	if err := t.stager.Write(t.move.Recv, oracle.Poison(outputSize)); err != nil {
 		return err
 	}
-	return t.stager.Write(t.move.Send, t.source.Input(t.rank.Index))
+	return t.stager.Write(t.move.Send, t.source.Input(t.rank))
 }
 
-// issue makes the call a number of times.
-func (t *trial) issue(calls int) error {
+// issue makes the call, or the group of them, a number of times.
+func (t *trial) issue(times int) (err error) {
 	receive := t.move
 	receive.Kind, receive.Root = t.result.Kind, t.result.Root
-	for range calls {
-		var err error
-		if t.Call == sendRecv {
-			err = errors.Join(t.lib.GroupStart(), t.comm.Issue(t.move), t.comm.Issue(receive), t.lib.GroupEnd())
-		} else {
-			err = t.comm.Issue(t.move)
+	isGrouped := t.Group > 0 || t.Call == sendRecv
+	for ; times > 0 && err == nil; times-- {
+		if isGrouped {
+			err = t.lib.GroupStart()
 		}
-		if err != nil {
-			return err
+		for range max(t.Group, 1) {
+			if err = cmp.Or(err, t.comm.Issue(t.move)); t.Call == sendRecv {
+				err = cmp.Or(err, t.comm.Issue(receive))
+			}
+		}
+		if isGrouped {
+			err = cmp.Or(err, t.lib.GroupEnd())
 		}
 	}
-	return nil
+	return err
+}
+
+// timeCaller returns how long the calls keep their thread, with or without a pause before each.
+func (t *trial) timeCaller(m mode, calls int) (total time.Duration, err error) {
+	const pause = 2 * time.Millisecond
+	for ; calls > 0 && err == nil; calls-- {
+		if m == paused {
+			time.Sleep(pause)
+		}
+		start := time.Now()
+		err = t.issue(1)
+		total += time.Since(start)
+	}
+	return total, cmp.Or(err, t.device.Sync(t.stream))
 }
 
 // timeBatches runs a batch of calls a number of times, and returns how long each run took.
@@ -121,7 +140,12 @@ func (t *trial) timeBatches(m mode, calls, runs int) (times []time.Duration, err
 	}
 	times = make([]time.Duration, runs)
 	for i := range times {
-		if times[i], err = t.time(submit); err != nil {
+		if m == issue || m == paused {
+			times[i], err = t.slowest(func() (time.Duration, error) { return t.timeCaller(m, calls) })
+		} else {
+			times[i], err = t.time(submit)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -138,6 +162,9 @@ func (t *trial) measure() (float64, error) {
 		return 0, err
 	}
 	calls := min(max(int(minBatch*batchDuration/slices.Min(probes)), minBatch), maxBatch)
+	if t.Mode == paused {
+		calls = min(calls, maxPausedBatch)
+	}
 	if err := t.fill(); err != nil { // so that the check sees what the timed calls wrote
 		return 0, err
 	}
@@ -159,5 +186,5 @@ func (t *trial) check() error {
 			return err
 		}
 	}
-	return t.stager.Compare(t.move.Recv, t.result.Output(t.rank.Index)...)
+	return t.stager.Compare(t.move.Recv, t.result.Output(t.rank)...)
 }

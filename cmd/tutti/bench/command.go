@@ -3,10 +3,6 @@ package bench
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,12 +18,16 @@ largest buffer. Every cell's output is compared with a reference, bit for bit.
 
 A speed-up is the last library's time divided by this one's, so more than 1 is faster.
 
-TUTTI_DEVICE chooses the memory: cuda or host. Unset, it is the GPU's if there is one.`
+The modes issue and paused give the time that a call keeps its thread: back to back, and after 2 ms of sleep.
+
+Under mpirun, srun or torchrun each process is one rank, and the first prints the results.
+
+TUTTI_DEVICE chooses the memory: cuda, hip or host. Unset, it is the GPU's if there is one.`
 
 const examples = `  tutti bench --calls all --ranks 2,4,8 --max 256M
   tutti bench --lib ,label=ring,NCCL_ALGO=Ring --lib ,label=default
-  tutti bench --total-ctas 128 --lib ,label=tutti \
-      --lib /usr/lib/libnccl.so.2,label=nccl,NCCL_MULTI_RANK_GPU_ENABLE=1,NCCL_GRAPH_REGISTER=0`
+  tutti bench --lib ,label=tutti --lib /usr/lib/libnccl.so.2,label=nccl --chart speed.svg
+  mpirun -np 16 -H a:8,b:8 tutti bench --root a:29500 --max 1G --tune tuning.json`
 
 // Command returns the bench command.
 func Command() *cobra.Command {
@@ -57,13 +57,20 @@ func Command() *cobra.Command {
 	set.IntVar(&f.factor, "factor", 4, "step between sizes")
 	set.StringVar(&f.datatype, "type", "float32", list(typeNames()))
 	set.StringVar(&f.op, "op", "sum", list(opNames()))
-	set.StringSliceVar(&f.modes, "modes", nil, "eager, graph (default both on a GPU, eager on host memory)")
+	set.StringSliceVar(&f.modes, "modes", nil, list(modeNames)+" (default eager, and graph on a GPU)")
 	set.IntVar(&f.offset, "offset", 0, "misalign the buffers by this many elements")
 	set.BoolVar(&f.inPlace, "in-place", false, "use one buffer, except for alltoall and sendrecv")
 	set.BoolVar(&f.threads, "threads", false, "run the ranks as threads of one process")
 	set.IntVar(&f.nodeSize, "node-size", 0, "give each run of this many ranks its own NCCL_HOSTID, so that they use the network")
 	set.IntVar(&f.totalCTAs, "total-ctas", 0, "set NCCL_MAX_CTAS to this number divided by the rank count")
 	set.DurationVar(&f.timeout, "timeout", 30*time.Second, "give up on a library whose init or cell takes this long")
+	set.StringVar(&f.buffers, "buffers", "plain", "plain, or from ncclMemAlloc and registered or a window")
+	set.IntVar(&f.group, "group", 0, "time groups of this many calls")
+	set.StringVar(&f.root, "root", "", "under a launcher, `HOST:PORT` for rank 0 (default: NCCL_COMM_ID, or torchrun's next port)")
+	set.BoolVar(&f.asJSON, "json", false, "print JSON in place of the tables")
+	set.StringVar(&f.csv, "csv", "", "also write each cell to a CSV `FILE`")
+	set.StringVar(&f.chart, "chart", "", "also draw the times to an SVG `FILE`")
+	set.StringVar(&f.tuning, "tune", "", "try each algorithm and protocol, and write the best to a `FILE` for TUTTI_TUNING_FILE")
 	cmd.AddCommand(rankCommand())
 	return cmd
 }
@@ -83,55 +90,4 @@ func rankCommand() *cobra.Command {
 			return nil
 		},
 	}
-}
-
-// run prints each rank count's table as soon as it is complete. A library that fails keeps the
-// cells that it finished.
-func (s *session) run(out, log io.Writer) error {
-	r := newReport(out, s)
-	var failures []error
-	for _, ranks := range s.ranks {
-		results := make([]result, len(s.libraries))
-		for i, lib := range s.libraries {
-			var err error
-			if results[i], err = s.measure(lib, ranks, log); err != nil {
-				failures = append(failures, fmt.Errorf("%s on %d ranks: %w", lib.label, ranks, err))
-			}
-		}
-		r.add(ranks, results)
-	}
-	r.summarize(len(failures) == 0)
-	return errors.Join(failures...)
-}
-
-// measure runs one job, which serves every cell of one library and rank count.
-func (s *session) measure(lib library, ranks int, log io.Writer) (result, error) {
-	records, err := os.CreateTemp("", "tutti-bench-")
-	if err != nil {
-		return result{}, err
-	}
-	defer os.Remove(records.Name())
-	defer records.Close()
-	encoded, err := json.Marshal(order{s.workload, lib.path, records.Name()})
-	if err != nil {
-		return result{}, err
-	}
-	spec := job.Spec{
-		Ranks: ranks, PerProcess: 1, Args: []string{"bench", "rank", string(encoded)}, Timeout: s.timeout, Output: log,
-	}
-	if s.threads {
-		spec.PerProcess = ranks
-	}
-	if s.totalCTAs > 0 {
-		spec.Env = []string{fmt.Sprintf("NCCL_MAX_CTAS=%d", max(s.totalCTAs/ranks, 1))}
-	}
-	if s.nodeSize > 0 {
-		spec.Place = func(rank int) job.Place {
-			return job.Place{Env: []string{fmt.Sprint("NCCL_HOSTID=node", rank/s.nodeSize)}}
-		}
-	}
-	spec.Env = append(spec.Env, lib.env...)
-	runErr := job.Run(spec)
-	res, err := readResult(records)
-	return res, errors.Join(err, runErr)
 }

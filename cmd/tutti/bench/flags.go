@@ -3,24 +3,25 @@ package bench
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"tutti/client/job"
+	"tutti/cmd/tutti/home"
 	"tutti/core/coll"
 )
 
 // flags is the command line as typed.
 type flags struct {
 	launch
+	outputs
 	libraries, calls, modes []string
 	minSize, maxSize        string
 	datatype, op            string
-	factor, offset          int
+	factor, offset, group   int
+	buffers, root           string
 	inPlace                 bool
 }
 
@@ -32,9 +33,17 @@ type launch struct {
 	timeout             time.Duration
 }
 
+// outputs is where the results go. The paths may be empty.
+type outputs struct {
+	asJSON             bool
+	csv, chart, tuning string
+}
+
 // session is the command line, checked.
 type session struct {
 	launch
+	outputs
+	world     *world // nil unless a launcher has started this process
 	workload  workload
 	libraries []library
 }
@@ -42,17 +51,19 @@ type session struct {
 type library struct {
 	label, path string
 	env         []string
+	// forced is the algorithm and protocol of a candidate for tuning.
+	forced [2]string
 }
 
 func (f *flags) parse() (*session, error) {
-	s := &session{launch: f.launch}
+	s := &session{launch: f.launch, outputs: f.outputs}
 	for _, ranks := range f.ranks {
 		if ranks < 1 || ranks > job.MaxRanks {
 			return nil, fmt.Errorf("--ranks: %d is not between 1 and %d", ranks, job.MaxRanks)
 		}
 	}
-	if f.offset < 0 || f.nodeSize < 0 || f.totalCTAs < 0 {
-		return nil, errors.New("--offset, --node-size and --total-ctas cannot be negative")
+	if f.offset < 0 || f.nodeSize < 0 || f.totalCTAs < 0 || f.group < 0 {
+		return nil, errors.New("--offset, --group, --node-size and --total-ctas cannot be negative")
 	}
 	if f.threads && f.nodeSize > 0 {
 		return nil, errors.New("--node-size needs a process for each rank, and so not --threads")
@@ -73,14 +84,25 @@ func (f *flags) parse() (*session, error) {
 	if slices.Equal(f.calls, []string{"all"}) {
 		f.calls = callNames()
 	}
-	var errs [5]error
+	var errs [8]error
 	w := &s.workload
-	w.Offset, w.InPlace = f.offset, f.inPlace
+	w.Offset, w.InPlace, w.Group = f.offset, f.inPlace, f.group
 	w.Calls, errs[0] = chooseAll[coll.Kind]("--calls", f.calls, callNames())
 	w.Modes, errs[1] = chooseAll[mode]("--modes", f.modes, modeNames)
 	w.Type, errs[2] = choose[coll.Type]("--type", f.datatype, typeNames())
 	w.Op, errs[3] = choose[coll.Op]("--op", f.op, opNames())
 	w.Sizes, errs[4] = f.sizes()
+	w.Memory, errs[5] = choose[memory]("--buffers", f.buffers, memoryNames)
+	if s.world, errs[6] = findWorld(f.root); s.world != nil {
+		s.ranks = []int{s.world.Size}
+	}
+	if f.inPlace && f.group > 1 {
+		errs[7] = errors.New("--group cannot check calls that are --in-place")
+	} else if f.tuning != "" && len(s.libraries) > 1 {
+		errs[7] = errors.New("--tune takes one --lib")
+	} else if f.tuning != "" {
+		s.libraries = candidates(s.libraries[0])
+	}
 	if len(f.calls) == 0 {
 		errs[0] = errors.New("--calls is empty")
 	}
@@ -144,11 +166,10 @@ func parseLibrary(text string) (library, error) {
 		}
 	}
 	if lib.path == "" {
-		program, err := os.Executable()
-		if err != nil {
+		var err error
+		if lib.path, err = home.Library(home.ForThisMachine()); err != nil {
 			return lib, err
 		}
-		lib.path = filepath.Join(filepath.Dir(program), "..", "lib", "libnccl.so.2")
 		if text == "" {
 			lib.label = "tutti"
 		}

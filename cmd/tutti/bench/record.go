@@ -17,10 +17,24 @@ type mode uint8
 // Eager comes first, and runs first: a library may slow its eager calls once it has seen a capture.
 const (
 	eager mode = iota
+	// These two time the calling thread, and not the GPU: back to back, and after a pause.
+	issue
+	paused
 	graph
 )
 
-var modeNames = []string{"eager", "graph"}
+var modeNames = []string{"eager", "issue", "paused", "graph"}
+
+// memory is where the buffers come from.
+type memory uint8
+
+const (
+	plain memory = iota
+	registered
+	window
+)
+
+var memoryNames = []string{"plain", "registered", "window"}
 
 // workload is what every job measures.
 type workload struct {
@@ -31,6 +45,8 @@ type workload struct {
 	Op      coll.Op
 	Offset  int
 	InPlace bool
+	Memory  memory
+	Group   int // calls in each group, or 0 for none
 }
 
 // order is one job's task.
@@ -38,6 +54,7 @@ type order struct {
 	workload
 	Library string
 	Records string // the file to which the ranks append records
+	World   *world // nil unless a launcher has started the ranks
 }
 
 type cell struct {
@@ -53,11 +70,13 @@ func (c cell) String() string {
 type startup struct {
 	Device          string
 	Init, FirstCall time.Duration
+	Nodes, Cells    int
 }
 
-// record is a startup, a cell's time, or the wrong value that a rank found in a cell.
+// record is a startup, a cell's time, the wrong value that a rank found in a cell, or at the end the memory taken.
 type record struct {
 	Startup      *startup
+	GPUBytes     *int
 	Cell         cell
 	Microseconds float64
 	Wrong        string
@@ -65,9 +84,10 @@ type record struct {
 
 // result is all that one job reported.
 type result struct {
-	startup *startup
-	times   map[cell]float64 // of the cells that were right
-	wrong   map[cell]bool
+	startup  *startup
+	gpuBytes int              // a rank
+	times    map[cell]float64 // of the cells that were right
+	wrong    map[cell]bool
 }
 
 // readResult also returns an error for each cell with a wrong value.
@@ -81,6 +101,8 @@ func readResult(records io.Reader) (result, error) {
 			return res, fmt.Errorf("read the ranks' records: %w", err)
 		case r.Startup != nil:
 			res.startup = r.Startup
+		case r.GPUBytes != nil:
+			res.gpuBytes = *r.GPUBytes
 		case res.wrong[r.Cell]:
 		case r.Wrong != "":
 			res.wrong[r.Cell] = true

@@ -35,6 +35,12 @@ func newReport(out io.Writer, s *session) *report {
 	if w.InPlace {
 		fmt.Fprint(out, ", in place")
 	}
+	if w.Memory != plain {
+		fmt.Fprintf(out, ", %s buffers", memoryNames[w.Memory])
+	}
+	if w.Group > 0 {
+		fmt.Fprintf(out, ", a group of %d counting as one", w.Group)
+	}
 	if w.Offset != 0 {
 		fmt.Fprintf(out, ", offset by %d elements", w.Offset)
 	}
@@ -60,8 +66,11 @@ func (r *report) add(ranks int, results []result) {
 	header := []string{"call", "mode", "size"}
 	for i, lib := range r.libraries {
 		if s := results[i].startup; s != nil {
-			fmt.Fprintf(r.out, "%s on %s: init %.1f ms, first call %.1f ms\n",
-				lib.label, s.Device, s.Init.Seconds()*1e3, s.FirstCall.Seconds()*1e3)
+			fmt.Fprintf(r.out, "%s on %s: init %.1f ms, first call %.1f ms", lib.label, s.Device, s.Init.Seconds()*1e3, s.FirstCall.Seconds()*1e3)
+			if taken := results[i].gpuBytes; taken > 0 {
+				fmt.Fprintf(r.out, ", %d MiB a rank", taken>>20)
+			}
+			fmt.Fprintln(r.out)
 		} else {
 			fmt.Fprintf(r.out, "%s did not start\n", lib.label)
 		}
@@ -128,7 +137,11 @@ func (r *report) row(ranks int, c cell, results []result) []string {
 func (r *report) summarize(allRight bool) {
 	if len(r.speedups) > 0 {
 		fmt.Fprintf(r.out, "\nSpeed-up over %s, as geometric means\n", r.libraries[len(r.libraries)-1].label)
-		rows := [][]string{slices.Concat([]string{"library", "call", "cells", "mean"}, modeNames, []string{"worst", "at"})}
+		header := []string{"library", "call", "cells", "mean"}
+		for _, m := range r.modes() {
+			header = append(header, modeNames[m])
+		}
+		rows := [][]string{append(header, "worst", "at")}
 		for library := range r.libraries {
 			for _, call := range r.workload.Calls {
 				if row := r.summaryRow(library, call); row != nil {
@@ -143,14 +156,21 @@ func (r *report) summarize(allRight bool) {
 	}
 }
 
+func (r *report) modes() (modes []mode) {
+	for _, s := range r.speedups {
+		modes = appendNew(modes, s.Mode)
+	}
+	return modes
+}
+
 func (r *report) summaryRow(library int, call coll.Kind) []string {
 	all := where(r.speedups, func(s speedup) bool { return s.library == library && s.Call == call })
 	if len(all) == 0 {
 		return nil
 	}
 	row := []string{r.libraries[library].label, callNames()[call], fmt.Sprint(len(all)), geometricMean(all)}
-	for m := range modeNames {
-		row = append(row, geometricMean(where(all, func(s speedup) bool { return s.Mode == mode(m) })))
+	for _, m := range r.modes() {
+		row = append(row, geometricMean(where(all, func(s speedup) bool { return s.Mode == m })))
 	}
 	worst := slices.MinFunc(all, func(a, b speedup) int { return cmp.Compare(a.ratio, b.ratio) })
 	return append(row, fmt.Sprintf("%.2fx", worst.ratio),

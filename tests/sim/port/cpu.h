@@ -13,11 +13,11 @@ namespace tutti::port {
 #ifdef SIM_AMD
 #define TUTTI_WAITS_IN_KERNEL
 constexpr int WarpSize = 64;
-constexpr bool HasLL128 = false;
+constexpr bool HasLL128 = false, HasDiscard = false;
 using sim::kernel::isFnuz;
 #else
 constexpr int WarpSize = 32;
-constexpr bool HasLL128 = true;
+constexpr bool HasLL128 = true, HasDiscard = true;
 constexpr bool isFnuz() { return false; }
 #endif
 }  // namespace tutti::port
@@ -101,6 +101,8 @@ inline void prefetch(const void* at, u32 bytes) {
   loadOnce(pack, at);
   loadOnce(pack, static_cast<const char*>(at) + bytes - 16);
 }
+
+inline void discardLine(void* at) { storeOnce(at, Pack<4>{{0xdeadbeef, 0xdeadbeef, 0xdeadbeef, 0xdeadbeef}}); }
 
 inline u32 funnelRight(u32 low, u32 high, u32 shift) { return (u64{high} << 32 | low) >> shift; }
 
