@@ -24,6 +24,17 @@ struct ncclComm {
   int rank, ranks;
 };
 
+__device__ void store(uint4* at, uint4 line) {
+  asm volatile("st.relaxed.sys.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(line.x), "r"(line.y), "r"(line.z),
+               "r"(line.w));
+}
+
+__device__ void load(uint4& line, const uint4* at) {
+  asm volatile("ld.relaxed.sys.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(line.x), "=r"(line.y), "=r"(line.z), "=r"(line.w)
+               : "l"(at));
+}
+
 template <int Ranks>
 __global__ void oneShot(const __grid_constant__ ncclComm comm, const float2* input, float2* output, int pairs) {
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -34,11 +45,11 @@ __global__ void oneShot(const __grid_constant__ ncclComm comm, const float2* inp
     uint4 lines[Ranks];
     for (int rank = 0; rank < Ranks; rank++) {
       lines[rank] = {__float_as_uint(mine.x), call, __float_as_uint(mine.y), call};
-      if (rank != comm.rank) __stwt(&comm.inboxes[rank]->lines[call % 2][comm.rank][pair], lines[rank]);
+      if (rank != comm.rank) store(&comm.inboxes[rank]->lines[call % 2][comm.rank][pair], lines[rank]);
     }
     for (bool hasArrived = false; !hasArrived;) {
       for (int rank = 0; rank < Ranks; rank++) {
-        if (rank != comm.rank) lines[rank] = __ldcv(&own->lines[call % 2][rank][pair]);
+        if (rank != comm.rank) load(lines[rank], &own->lines[call % 2][rank][pair]);
       }
       hasArrived = true;
       for (uint4 line : lines) hasArrived &= line.y == call && line.w == call;

@@ -252,6 +252,9 @@ type Exposure struct {
 	InputAt, OutputAt uint64
 }
 
+// IsStream reports whether the call runs as a stream of bursts.
+func (c *Call) IsStream() bool { return c.Burst != 0 && c.Protocol == fifo.LL128 }
+
 // ChunkStride is the distance between the call's chunks, or 0 if its buffers are one chunk each.
 func (c *Call) ChunkStride() uint64 {
 	if input, output := c.Signature.Kind.Extent(2, true); input+output == 2 && c.ChunkBytes == c.Bytes {

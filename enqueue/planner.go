@@ -114,7 +114,7 @@ func (p *planner) route(option choice.Option, rank int) (route, error) {
 		}
 		p.programs[option.Algorithm] = set
 	}
-	if option.Burst == 0 && option.Plans[0].Ranks > 1 {
+	if (option.Burst == 0 || option.IsStream()) && option.Plans[0].Ranks > 1 {
 		if err := p.seats.furnish(AllSeats); err != nil {
 			return route{}, err
 		}

@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"bytes"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -24,8 +25,10 @@ func openELF(t *testing.T) *elf.File {
 	return file
 }
 
-func exports(t *testing.T) (names []string) {
-	for _, symbol := range must(openELF(t).DynamicSymbols()) {
+func exportsOf(path string) (names []string) {
+	file := must(elf.Open(path))
+	defer file.Close()
+	for _, symbol := range must(file.DynamicSymbols()) {
 		if symbol.Section != elf.SHN_UNDEF {
 			names = append(names, symbol.Name)
 		}
@@ -34,7 +37,7 @@ func exports(t *testing.T) (names []string) {
 }
 
 func TestExportsOnlyTheAPI(t *testing.T) {
-	names := exports(t)
+	names := exportsOf(libraryPath())
 	for _, name := range names {
 		switch {
 		case !regexp.MustCompile(`^p?(nccl|rccl|msccl)|^_Z12ncclCommDump`).MatchString(name):
@@ -54,11 +57,48 @@ func TestExportsEveryNameOfNCCL(t *testing.T) {
 	if errors.Is(err, fs.ErrNotExist) {
 		t.Skipf("needs the list of NCCL's symbols: %v", err)
 	}
-	names := exports(t)
+	names := exportsOf(libraryPath())
 	for _, name := range strings.Fields(string(must(list, err))) {
 		if !slices.Contains(names, name) {
 			t.Errorf("%s is not exported", name)
 		}
+	}
+}
+
+// docs/api.md has a row for each name: with the tests of a call that works, or the reason why it is refused.
+func TestExportsAreInTheManual(t *testing.T) {
+	var sources []byte
+	for _, path := range must(filepath.Glob("*_test.go")) {
+		sources = append(sources, must(os.ReadFile(path))...)
+	}
+	quoted, listed := regexp.MustCompile("`(\\w+)`"), map[string]bool{}
+	for _, row := range regexp.MustCompile("(?m)^\\| (`.*) \\| (.*) \\|$").FindAllStringSubmatch(string(must(os.ReadFile("../docs/api.md"))), -1) {
+		for _, name := range quoted.FindAllStringSubmatch(row[1], -1) {
+			listed[name[1]] = true
+		}
+		tests := quoted.FindAllStringSubmatch(row[2], -1)
+		if tests == nil && !regexp.MustCompile(`^Refused: .*(GIN|CFT)`).MatchString(row[2]) {
+			t.Errorf("%s has neither a test nor a reason", row[1])
+		}
+		for _, test := range tests {
+			if !bytes.Contains(sources, []byte("\nfunc "+test[1]+"(")) {
+				t.Errorf("there is no %s", test[1])
+			}
+		}
+	}
+	exported := map[string]bool{}
+	for _, name := range exportsOf(libraryPath()) {
+		if name[0] != 'p' {
+			exported[regexp.MustCompile(`^_Z12(ncclCommDump).*`).ReplaceAllString(name, "$1")] = true
+		}
+	}
+	for name := range exported {
+		if !listed[name] {
+			t.Errorf("%s is not in the manual", name)
+		}
+	}
+	if len(listed) != len(exported) {
+		t.Errorf("the manual lists %d names, and the library exports %d", len(listed), len(exported))
 	}
 }
 

@@ -2,6 +2,7 @@ package tests
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"testing"
 
@@ -185,8 +186,15 @@ func TestCheckPointers(t *testing.T) {
 func TestUnsupportedCallsSaySo(t *testing.T) {
 	badCalls(t, func(r *rank, c, _ *comm) {
 		scratch := native.Address(native.New([1024]byte{}))
-		for _, name := range []string{"ncclGinBarrierCreateRequirement", "ncclGetCftDeviceLeInfo"} {
+		for _, name := range []string{
+			"ncclGinBarrierCreateRequirement", "ncclGinInboxA2ACreateRequirement", "ncclGinOutboxCreateRequirement",
+			"ncclGetCftDeviceLeInfo", "ncclGetMultimemDeviceLeInfo", "ncclGetPeerDeviceLeInfo",
+		} {
 			refused(c.Call(name, scratch, 0, scratch), nccl.InvalidUsage, name)
+		}
+		for _, name := range []string{"ncclTeamCft", "ncclTeamCftMultimem"} {
+			equal("the ranks of "+name, callWide(name, c.Handle()), 0)
+			wantText(errors.New(r.lib.LastError()), name+": .*not supported")
 		}
 	})
 }

@@ -1,13 +1,12 @@
 package tests
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
 )
 
 func bench(t *testing.T, env []string, args ...string) (string, error) {
-	return tryProgram(t, env, filepath.Join(build, "bin", "tutti"), append([]string{"bench"}, args...)...)
+	return tryProgram(t, env, tool(), append([]string{"bench"}, args...)...)
 }
 
 // It does not run in parallel, so that it has the GPU to itself.

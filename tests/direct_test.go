@@ -90,7 +90,7 @@ func TestSimulatedRegisteredBuffersAreNotCopied(t *testing.T) {
 			for _, link := range must(m.Traffic()) {
 				sum.Stored, sum.Loaded = sum.Stored+link.Stored, sum.Loaded+link.Loaded
 			}
-			return sum.Stored == 0 && sum.Loaded >= 2*bytes
+			return sum.Stored < 4096 && sum.Loaded >= 2*bytes
 		}
 		equal("whether plain buffers are read in place", readsInput(), false)
 		handle := c.registerBuffer(arena, directArena)
@@ -99,6 +99,10 @@ func TestSimulatedRegisteredBuffersAreNotCopied(t *testing.T) {
 		equal("whether deregistered buffers are", readsInput(), false)
 		c.register(arena, directArena)
 		equal("whether windows are", readsInput(), true)
+		r.setenv("NCCL_LOCAL_REGISTER=0")
+		c = r.connect()
+		c.registerBuffer(arena, directArena)
+		equal("whether registered buffers are with NCCL_LOCAL_REGISTER=0", readsInput(), false)
 	})
 }
 

@@ -146,10 +146,10 @@ func TestStatusShowsWhoWaitsForWhom(t *testing.T) {
 			want := regexp.MustCompile(`(?m)^ 0 .* has waited \d+ s in call 2, ncclAllReduce.count 1000.* for rank 1 .*\n` +
 				` 1 .* ncclBroadcast.40 bytes, root 0. +waits for nobody\n 2 .* for rank 1 `)
 			eventually(func() bool {
-				output := must(exec.Command(filepath.Join(build, "bin/tutti"), "status", fmt.Sprint(os.Getpid())).CombinedOutput())
+				output := must(exec.Command(tool(), "status", fmt.Sprint(os.Getpid())).CombinedOutput())
 				return want.Match(output)
 			})
-			metrics := must(exec.Command(filepath.Join(build, "bin/tutti"), "status", "--prometheus", fmt.Sprint(os.Getpid())).Output())
+			metrics := must(exec.Command(tool(), "status", "--prometheus", fmt.Sprint(os.Getpid())).Output())
 			wantText(errors.New(string(metrics)), `(?s)tutti_bytes_total\{[^\n]*rank="1"\} 40\n.*tutti_calls_total\{[^\n]*rank="2"\} 2\n`)
 		}
 		perform(work)

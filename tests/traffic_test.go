@@ -83,7 +83,7 @@ const (
 // bytes between sockets.
 func (m model) audit(what any, o choice.Option, traffic map[string]sim.Bytes) {
 	ranks, links, assumed := m.system.Ranks(), m.system.Links(), o.LinkBytes()
-	chunkOnWire := float64(o.ChunkBytes) * o.Protocol.WireFactor()
+	chunkOnWire := float64(o.ChunkBytes) * o.WireFactor()
 	signals := signalBytes * math.Ceil(slices.Max(assumed)/chunkOnWire) * float64(o.Lanes) * float64(o.Ticks)
 	toHost, polled := m.linksOfWaits()
 	var allCounted, allAssumed float64

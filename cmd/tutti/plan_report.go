@@ -86,7 +86,9 @@ func counted(number int, noun string) string {
 }
 
 func protocolOf(o choice.Option) string {
-	if o.Burst != 0 {
+	if o.IsStream() {
+		return fmt.Sprint(o.Protocol, " (stream)")
+	} else if o.Burst != 0 {
 		return fmt.Sprint(o.Protocol, " (burst)")
 	}
 	return o.Protocol.String()

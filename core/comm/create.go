@@ -15,6 +15,7 @@ import (
 	"tutti/core/plugin/tuner"
 	"tutti/core/standing"
 	"tutti/device"
+	"tutti/device/gpu"
 	"tutti/enqueue"
 	"tutti/graph/choice"
 	"tutti/graph/search"
@@ -189,7 +190,8 @@ func (s *creation) open() {
 		ID: s.id.Name(), Name: s.config.Name, Nodes: len(s.nodes), Ranks: s.ranks, Rank: s.rank,
 	}))
 	s.reportGraphs()
-	s.log.Info(diag.Init, "%d lanes by the %s profile; %s", s.geometry.Lanes, s.machine.Profile.Name, s.describeLinks())
+	s.log.Info(diag.Init, "%d lanes by the %s profile, of up to %d threads; %s",
+		s.geometry.Lanes, s.machine.Profile.Name, gpu.ThreadLimit(s.settings.Launch.MaxThreads), s.describeLinks())
 	neighbours.set(s.Comm, s.sharers)
 	s.parts.Store(p)
 }

@@ -58,8 +58,9 @@ type Device struct {
 
 	api    *API
 	vendor Vendor
-	// kernels loads the kernels, once.
-	kernels     func() (Kernels, error)
+	// loaded is nil until the kernels are.
+	loading sync.Mutex
+	loaded *Kernels
 	launchOrder launchOrder
 
 	mutex sync.Mutex
@@ -73,15 +74,20 @@ type Device struct {
 
 // New returns a GPU. It makes no driver call.
 func New(api *API, vendor Vendor, ordinal int32) *Device {
-	d := &Device{Ordinal: ordinal, api: api, vendor: vendor}
-	d.kernels = sync.OnceValues(func() (loaded Kernels, err error) {
-		err = d.Within(func() (err error) {
-			loaded, err = vendor.LoadKernels()
-			return err
-		})
-		return loaded, err
-	})
-	return d
+	return &Device{Ordinal: ordinal, api: api, vendor: vendor}
+}
+
+// kernels loads the kernels at the first call that finds room for them.
+func (d *Device) kernels() (loaded Kernels, err error) {
+	d.loading.Lock()
+	defer d.loading.Unlock()
+	if d.loaded != nil {
+		return *d.loaded, nil
+	}
+	if err = d.Within(func() (err error) { loaded, err = d.vendor.LoadKernels(); return err }); err == nil {
+		d.loaded = &loaded
+	}
+	return loaded, err
 }
 
 // Attribute is 0 for one that the driver does not know.

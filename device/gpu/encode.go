@@ -3,9 +3,7 @@ package gpu
 import (
 	"cmp"
 	"math/bits"
-	"os"
 	"slices"
-	"strconv"
 	"sync/atomic"
 
 	"tutti/core/coll"
@@ -26,13 +24,19 @@ const (
 	KernelBurst2
 	KernelBurst4
 	KernelBurst8
+	KernelStream2
+	KernelStream4
+	KernelStream8
 	KernelWave
 	Kernels
 )
 
 // Name is the kernel's symbol.
 func (k Kernel) Name() string {
-	return [Kernels]string{"tuttiRun", "tuttiExchange", "tuttiUpload", "tuttiArrive", "tuttiBurst2", "tuttiBurst4", "tuttiBurst8", "tuttiWave"}[k]
+	return [Kernels]string{
+		"tuttiRun", "tuttiExchange", "tuttiUpload", "tuttiArrive", "tuttiBurst2", "tuttiBurst4", "tuttiBurst8",
+		"tuttiStream2", "tuttiStream4", "tuttiStream8", "tuttiWave",
+	}[k]
 }
 
 // RunsCalls reports whether the kernel's blocks are lanes.
@@ -50,6 +54,7 @@ type Encoder struct {
 	// Each parameter is an object of its own, as C may be given none that holds a Go pointer.
 	launch  *Launch
 	burst   *BurstLaunch
+	stream  *StreamLaunch
 	wave    *Wave
 	upload  *Upload
 	arrival *Arrival
@@ -68,6 +73,11 @@ type placedSet struct {
 	at int
 }
 
+// ThreadLimit is the largest block within a bound, of which 0 is none.
+func ThreadLimit(bound int) int {
+	return max(min(cmp.Or(bound, MaxThreads), MaxThreads)&^(MinThreads-1), MinThreads)
+}
+
 // NewEncoder returns the Encoder for a State.
 func NewEncoder(store *Store, w device.Wiring) *Encoder {
 	g := w.Geometry
@@ -78,14 +88,11 @@ func NewEncoder(store *Store, w device.Wiring) *Encoder {
 	if slices.ContainsFunc(w.Links, func(l fifo.Link) bool { return l.IsFar }) {
 		comm.ReadsFar = 1
 	}
-	if x, err := strconv.Atoi(os.Getenv("X_DISCARD")); err == nil {
-		comm.DiscardKiB = uint8(x)
-	}
 	e := &Encoder{
 		launch: &Launch{Communicator: comm, OwnView: w.OwnView, AllView: w.AllView, Seats: comm.Ranks, JobRanks: uint32(w.JobRanks)},
 		burst:  &BurstLaunch{Communicator: comm}, upload: new(Upload), arrival: &Arrival{comm, w.Turnstile},
 		crowd: cmp.Or(w.Crowd, new(atomic.Int32)), store: store,
-		lanes: g.Lanes, threadLimit: cmp.Or(w.MaxThreads, MaxThreads),
+		lanes: g.Lanes, threadLimit: ThreadLimit(w.MaxThreads),
 	}
 	if w.Proxy != nil {
 		e.launch.RemoteStatus = store.record
@@ -99,6 +106,7 @@ func NewEncoder(store *Store, w device.Wiring) *Encoder {
 	for peer, link := range w.Links[:min(len(w.Links), fifo.MaxBurstRanks)] {
 		e.burst.Inboxes[peer], e.burst.Outboxes[peer] = link.Inbox, link.Outbox
 	}
+	e.stream = newStreamLaunch(e.burst, w)
 	e.wave = &Wave{Communicator: comm, Inboxes: e.burst.Inboxes, Outboxes: e.burst.Outboxes}
 	return e
 }
@@ -129,7 +137,7 @@ func (e *Encoder) Encode(batch *device.Batch, isCounted bool, to Launcher) error
 	}
 	// A full block fills a multiprocessor. Smaller ones let up to four communicators be resident at
 	// once, where part of each could otherwise keep the rest of all from starting.
-	e.mostThreads = max(min(MaxThreads/int(max(e.crowd.Load(), 1)), e.threadLimit)&^(MinThreads-1), MinThreads)
+	e.mostThreads = min(ThreadLimit(MaxThreads/int(max(e.crowd.Load(), 1))), e.threadLimit)
 	for i := range batch.Calls {
 		if err := e.store.keep(batch.Calls[i].Programs); err != nil {
 			return err
@@ -157,13 +165,16 @@ func (e *Encoder) launchSome(calls []device.Call, to Launcher) (int, error) {
 	if startsWave(calls, 2) {
 		return e.launchWave(calls, to)
 	}
+	if calls[0].IsStream() {
+		return 1, e.launchStream(calls[:1], to)
+	}
 	count := e.placePrograms(calls)
 	return count, e.launchInTurns(calls[:count], to)
 }
 
 func encodeCall(c *device.Call) Call {
 	alignment := uint64(16)
-	if c.Protocol != fifo.Simple {
+	if c.Protocol != fifo.Simple && !c.IsStream() {
 		alignment = 8
 	}
 	return Call{
@@ -176,13 +187,16 @@ func encodeCall(c *device.Call) Call {
 	}
 }
 
+// forRanks returns the first of three kernels, for up to 2, 4 and 8 ranks, that serves the communicator.
+func (e *Encoder) forRanks(first Kernel) Kernel { return first + Kernel(bits.Len32(e.burst.Ranks-1)-1) }
+
 // burstThreads sizes the block of a burst kernel, and reports whether one can run the call.
 func (e *Encoder) burstThreads() (int, bool) {
 	c := &e.burst.Call
 	// A warp more than the slice needs posts the notes, and so holds up no data.
 	warps := (min(uint64(c.SliceBytes), c.ChunkBytes) + 255) / 256
 	threads := min(32*int(warps+1), int(e.burst.Burst.SlotBytes/16))
-	return threads, !c.IsMisaligned && c.Bytes%8 == 0 && (threads <= e.mostThreads || e.mostThreads == MaxThreads)
+	return threads, !c.IsMisaligned && c.Bytes%8 == 0 && threads <= e.mostThreads
 }
 
 // start starts a batch of a size, with a number of calls or queues.
@@ -201,7 +215,7 @@ func (e *Encoder) placePrograms(calls []device.Call) int {
 	for i := range calls {
 		c, before := &calls[i], len(e.code)
 		// A launch of their own pays for this many tiny calls.
-		if i > 0 && (c.Turns > 0 || calls[0].Turns > 0 || startsWave(calls[i:], 4)) {
+		if i > 0 && (c.Turns > 0 || calls[0].Turns > 0 || c.IsStream() || startsWave(calls[i:], 4)) {
 			return i
 		}
 		if c.Burst == 0 {
@@ -257,11 +271,10 @@ func (e *Encoder) launchInTurns(calls []device.Call, to Launcher) error {
 }
 
 func (e *Encoder) launchCalls(calls []device.Call, onlyTick int, to Launcher) error {
-	if len(calls) == 1 && calls[0].Burst != 0 {
+	if len(calls) == 1 && calls[0].Burst != 0 && !calls[0].IsStream() {
 		e.burst.Call, e.burst.IsCounted = encodeCall(&calls[0]), e.launch.IsCounted
 		if threads, isPlain := e.burstThreads(); isPlain {
-			kernel := KernelBurst2 + Kernel(bits.Len32(e.burst.Ranks-1)-1)
-			return to.Launch(kernel, calls[0].Lanes, threads, bytesOf(e.burst))
+			return to.Launch(e.forRanks(KernelBurst2), calls[0].Lanes, threads, bytesOf(e.burst))
 		}
 	}
 	codeAt := len(calls) * callBytes

@@ -100,9 +100,12 @@ type Lane struct {
 	// the ring's.
 	Calls        uint32
 	Bursts, Rows uint16
-	// RemoteSends counts its messages to other nodes.
-	RemoteSends, _ uint32
-	Peers          [coll.MaxRanks]Peer
+	// RemoteSends counts its messages to other nodes, and StreamRounds the rounds of its streams.
+	RemoteSends, StreamRounds uint32
+	// HasRunDirect tells a stream that the launch before it has done its work.
+	HasRunDirect uint32
+	_            [3]uint32
+	Peers        [coll.MaxRanks]Peer
 }
 
 // State is a communicator's private memory on its GPU.
@@ -139,9 +142,7 @@ type Communicator struct {
 	// IsCounted, if 1, makes each block count itself in State.FinishedBlocks.
 	IsCounted uint16
 	// ReadsFar is 1 if some link is fifo.Link.IsFar.
-	ReadsFar uint8
-	// DiscardKiB is the shortest slice whose slots are dropped from the cache once they are read, or 0 for none.
-	DiscardKiB uint8
+	ReadsFar uint16
 }
 
 // Launch is the parameter of tuttiRun and tuttiExchange.
@@ -164,6 +165,15 @@ type BurstLaunch struct {
 	Communicator
 	Call              Call
 	Inboxes, Outboxes [fifo.MaxBurstRanks]uintptr
+}
+
+// StreamLaunch is the parameter of the tuttiStream kernels.
+type StreamLaunch struct {
+	Burst BurstLaunch
+	// Incoming and Outgoing are the bulks, whose lanes are LaneBytes apart.
+	Incoming, Outgoing [fifo.MaxBurstRanks]uintptr
+	Slots              Shape
+	LaneBytes, _       uint32
 }
 
 // TinyCall is as much of a Call as a tiny burst needs.

@@ -108,9 +108,12 @@ TUTTI_INLINE void storeRelaxed(u64* at, u64 value) {
   __hip_atomic_store((TUTTI_GLOBAL u64*)at, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM);
 }
 
+// Nor does the compiler always wait for the write-back with which it releases.
 TUTTI_INLINE void storeRelease(u64* at, u64 value) {
   drain();
-  __hip_atomic_store((TUTTI_GLOBAL u64*)at, value, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_SYSTEM);
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
+  drain();
+  storeRelaxed(at, value);
 }
 
 template <int Words>
@@ -132,6 +135,7 @@ TUTTI_INLINE void storeRelaxed(Pair* at, Pair value) {
 TUTTI_INLINE void fence() {
   drain();
   __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "");
+  drain();
 }
 
 TUTTI_INLINE void countLocal(u32* at) {

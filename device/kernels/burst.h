@@ -1,11 +1,9 @@
 // Runs a small all-pairs plan in one burst. It is the path of least latency: a thread keeps the same
-// 8 bytes of every chunk through all stages, so there is no barrier and nothing to decode. Every rank
-// hears from every peer in each call, so two slots in turn need no credits. A tiny call takes rows of the
-// ring instead, and fills them, so that no old line is ever left.
+// 8 bytes of every chunk through all stages, so there is no barrier and nothing to decode. A tiny call takes rows
+// of the ring in place of a slot, and fills them, so that no old line is ever left.
 #pragma once
 
-#include "element.h"
-#include "fifo.h"
+#include "stages.h"
 
 namespace tutti {
 
@@ -23,65 +21,20 @@ TUTTI_OUTLINE void storeBytes(char* at, Pack<2> pack, int bytes) {
   }
 }
 
-// Waits for one line in the slow path.
-TUTTI_OUTLINE bool awaitLine(State* state, Culprit awaited, Port line) {
-  for (Stall stall{}; !carriesFlags(loadLine(line), line); port::pause()) {
-    if (!report(stall, state, awaited)) return false;
-  }
-  return true;
-}
-
-// One pack of each rank's input.
-template <int Fan>
-struct Inputs {
-  Pack<2> packs[Fan];
-  u32 ranks;
-  Arithmetic arithmetic;
-  bool isDivided;
-  u64 scale;
-
-  template <class Element, bool OnlySum>
-  TUTTI_INLINE Pack<2> foldAs() const {
-    Accumulators<Element, 2, OnlySum> folder(arithmetic.fold, packs[0]);
-    TUTTI_UNROLL
-    for (u32 rank = 0; rank < Fan; rank++) {
-      if (rank >= 2 && rank >= ranks) break;
-      folder.add(packs[rank], arithmetic.isScaled, &scale);
-    }
-    return folder.finish(isDivided ? ranks : 0);
-  }
-};
-
-template <int Fan>
-TUTTI_OUTLINE Pack<2> foldAny(Inputs<Fan> inputs) {
-  return withElement(inputs.arithmetic.type,
-                     [&](auto element) { return inputs.template foldAs<decltype(element), false>(); });
-}
-
 TUTTI_INLINE u32 rootOf(const Call& call) { return call.what & 0xfffff; }
-
-// Makes a Burst take its stages from the call, and allow ragged buffers.
-constexpr u32 AnyBurst = 0;
 
 // One thread's 8 bytes of each chunk, in a call among at most Fan ranks. With fixed Stages, the
 // buffers must consist of whole, aligned packs. Boxes gives each peer's inbox and outbox, the lane, and
 // its offset from them.
 template <int Fan, u32 Stages, class Boxes>
 struct Burst {
-  using Packs = Pack<2>[Fan];
+  using Packed = Pack<2>;
+  using Packs = Packed[Fan];
 
   const Communicator& comm;
   const Call& call;
   Boxes boxes;
   u32 at;  // within the lane's slice
-
-  template <class Body>
-  TUTTI_INLINE void eachPeer(Body body) const {
-    TUTTI_UNROLL
-    for (u32 peer = 0; peer < Fan; peer++) {
-      if ((peer < 2 || peer < comm.ranks) && peer != comm.rank) body(peer);
-    }
-  }
 
   TUTTI_INLINE bool does(Stage stage) const { return ((Stages == AnyBurst ? call.burst : Stages) & stage) != 0; }
 
@@ -119,6 +72,16 @@ struct Burst {
     port::storeOnce(call.output + offset(chunk), pack);
   }
 
+  template <class Body>
+  TUTTI_INLINE void withLoader(Body body) const {
+    body([&](u32 chunk) { return load(chunk); });
+  }
+
+  template <class Body>
+  TUTTI_INLINE void withStorer(Body body) const {
+    body([&](u32 rank, Pack<2> pack) { store(rank, pack); });
+  }
+
   // A message has the same number, and so the same place and flags, in every pair's FIFO.
   struct Round {
     u32 number, signature;
@@ -151,12 +114,13 @@ struct Burst {
     Pair lines[Fan]{};
     TUTTI_ROLLED
     for (u32 polls = 1;; polls++) {
-      eachPeer([&](u32 peer) {
+      eachPeer<Fan>(comm, [&](u32 peer) {
         if (hasLine(peer, comm.rank)) lines[peer] = loadLine(line(boxes.inbox(peer), round));
       });
       bool hasArrived = true;
-      eachPeer(
-          [&](u32 peer) { hasArrived &= !hasLine(peer, comm.rank) | carriesFlags(lines[peer], line(nullptr, round)); });
+      eachPeer<Fan>(comm, [&](u32 peer) {
+        hasArrived &= !hasLine(peer, comm.rank) | carriesFlags(lines[peer], line(nullptr, round));
+      });
       if (hasArrived) break;
       port::pause();
       if (polls % EagerPolls != 0) continue;
@@ -164,7 +128,7 @@ struct Burst {
       for (u32 peer = 0; peer < comm.ranks; peer++) {
         if (peer == comm.rank || !hasLine(peer, comm.rank)) continue;
         Culprit awaited{boxes.lane() == 0 ? boxes.inbox(peer) : nullptr, static_cast<u16>(peer), false};
-        if (!awaitLine(comm.state, awaited, line(boxes.inbox(peer), round))) return false;
+        if (!awaitLine<LLWire>(comm.state, awaited, line(boxes.inbox(peer), round))) return false;
       }
       TUTTI_UNROLL
       for (Pair& stale : lines) stale = {};
@@ -177,20 +141,16 @@ struct Burst {
   }
 
   TUTTI_INLINE Pack<2> fold(const Packs& packs, Pack<2> own) const {
-    Inputs<Fan> inputs{
-        {}, comm.ranks, {call.type, call.fold, call.scaling == ByFactor}, call.scaling == Divided, call.scalar};
-    TUTTI_UNROLL
-    for (u32 rank = 0; rank < Fan; rank++) {
-      bool isOwn = rank == comm.rank;
-      inputs.packs[rank] = {{isOwn ? own.word[0] : packs[rank].word[0], isOwn ? own.word[1] : packs[rank].word[1]}};
-    }
+    Inputs<Fan, 2> inputs(comm, call, own, [&](u32 rank) { return packs[rank]; });
     return withCommonSum(
         call.type, call.fold, [&](auto element) { return inputs.template foldAs<decltype(element), true>(); },
         [&] { return foldAny(inputs); });
   }
 
+  TUTTI_INLINE Round after(Round round) const { return slotRound(round.number + 1, round.signature); }
+
   // The first thread clears what a round leaves of its slots, when that is due.
-  TUTTI_INLINE void wipeRest(Round round) const {
+  TUTTI_INLINE void endSending(Round round) const {
     if (!isWipeDue(round.number, BurstDepth) || at != 0 || isTiny()) return;
     u32 inSlice = call.chunkBytes - inChunk() < call.sliceBytes ? call.chunkBytes - inChunk() : call.sliceBytes;
     TUTTI_ROLLED
@@ -205,42 +165,19 @@ struct Burst {
     return at < call.sliceBytes && inChunk() < static_cast<u32>(call.chunkBytes);
   }
 
-  // The counts are the lane's from before the call. They are first used after the input has been
-  // asked for, so that the caller's load of them overlaps that. False means aborted.
+  // The counts are the lane's from before the call. False means aborted.
   TUTTI_INLINE bool run(Counts counts, bool wasAborted) const {
-    Pack<2> own = load(does(Scatters) ? comm.rank : 0);
-    Packs packs{};
-    if (does(Scatters)) eachPeer([&](u32 peer) { packs[peer] = load(peer); });
-    if (wasAborted) return false;
-    u32 signature = numberedSignature(call.signature, counts.calls + 1);
-    Round round = isTiny() ? ringRound(counts.rows, signature) : slotRound(counts.bursts, signature);
-    if (does(Scatters)) {
-      eachPeer([&](u32 peer) { send(peer, round, packs[peer]); });
-    } else {
-      eachPeer([&](u32 peer) { send(peer, round, own); });
-    }
-    wipeRest(round);
-    if (does(Reduces)) {
-      if (!receive(packs, round)) return false;
-      own = fold(packs, own);
-      if (does(Gathers)) {
-        round = slotRound(round.number + 1, signature);
-        eachPeer([&](u32 peer) { send(peer, round, own); });
-        wipeRest(round);
-      }
-    }
-    store(comm.rank, own);
-    if (!does(Gathers)) return true;
-    if (!receive(packs, round)) return false;
-    eachPeer([&](u32 peer) { store(peer, packs[peer]); });
-    return true;
+    return passStages<Fan>(*this, wasAborted, [&] {
+      u32 signature = numberedSignature(call.signature, counts.calls + 1);
+      return isTiny() ? ringRound(counts.rows, signature) : slotRound(counts.bursts, signature);
+    });
   }
 };
 
 TUTTI_INLINE Counts afterBurst(Counts counts, const Call& call) {
   counts.calls++;
   counts.rows += call.rows;
-  if (call.rows == 0) counts.bursts += 1 + ((call.burst & Reduces) != 0 && (call.burst & Gathers) != 0);
+  if (call.rows == 0) counts.bursts += roundsOf(call);
   return counts;
 }
 

@@ -164,6 +164,11 @@ TUTTI_INLINE bool runCall(const Launch& launch, const char* batch, Call& call, u
     port::storeRelaxed(launch.remoteStatus->calls + number % NoteDepth, makeNote(number, call.what, call.count));
   }
   if (call.directAt != 0 && !negotiate(call, number)) return false;
+  if (call.burst != 0) {
+    // A stream follows in a launch of its own.
+    if (port::thread() == 0) block().state->lanes[port::block()].hasRunDirect = call.directAt != Declines;
+    if (call.directAt == Declines) return true;
+  }
   const char* code = batch + call.codeAt;
   if (call.isResident) code = *reinterpret_cast<const char* const*>(code);
   Entry entry = reinterpret_cast<const Entry*>(code)[call.programs == 1 ? 0 : port::block() % call.programs];

@@ -33,6 +33,11 @@ TUTTI_INLINE bool retractIfAborted() {
   return true;
 }
 
+// Counts an offer to a peer, and returns its flag.
+TUTTI_INLINE u64 nextOffer(Peer& peer, const Call& call, u32 number) {
+  return u64{++peer.offers} << 32 | (numberedSignature(call.signature, number) & ~1u) | (call.directAt != Declines);
+}
+
 // Turns the block's copy of the call into the direct one if all ranks can run that, and otherwise leaves
 // it one that Declines. A rank that declines waits for nobody, so a later offer also stands for a refusal. False means
 // aborted.
@@ -40,8 +45,7 @@ TUTTI_OUTLINE bool negotiate(Call& call, u32 number) {
   u32 seat = port::thread();
   bool isAble = call.directAt != Declines, isRefused = false;
   if (mindsPeer()) {
-    u16 count = ++block().lane.peers[seat].offers;
-    u64 flag = u64{count} << 32 | (numberedSignature(call.signature, number) & ~1u) | isAble;
+    u64 flag = nextOffer(block().lane.peers[seat], call, number);
     if (!isAble) {
       port::storeRelaxed(&offerTo(seat).flag, flag);
     } else {
@@ -49,7 +53,7 @@ TUTTI_OUTLINE bool negotiate(Call& call, u32 number) {
       port::storeRelaxed(&offerTo(seat).output, directOf(call).outputAt);
       port::storeRelease(&offerTo(seat).flag, flag);
       isRefused = flag != awaitWord(&offerFrom(seat).flag, [&](u64 seen) {
-                    return (seen | 1) == flag || static_cast<int16_t>((seen >> 32) - count) > 0;
+                    return (seen | 1) == flag || static_cast<int16_t>((seen >> 32) - (flag >> 32)) > 0;
                   });
     }
   }

@@ -10,6 +10,9 @@ namespace tutti {
 // those wrap, so that an old line never passes for a new one.
 constexpr u32 LLWipePeriod = 1 << 14;
 
+// The slots of shorter slices are not worth the fence that discarding them takes.
+constexpr u32 MinDiscardBytes = 12 << 10;
+
 TUTTI_INLINE u32 depthOf(Protocol protocol) { return protocol == LL ? LLDepth : SimpleDepth; }
 
 // Makes a call's signature unique among the calls that a lane has served.
@@ -144,7 +147,7 @@ TUTTI_OUTLINE void wipe(char* slot, u32 bytes) {
 TUTTI_INLINE Signal Message::open(const Launch& launch, u32 portIndex, bool isLast, u32 sliceBytes) const {
   Port opened = port(launch);
   bool discards = port::HasDiscard && protocol == Simple && !isMulticast() && !launch.comm.readsFar &&
-                  launch.comm.discardKiB - 1u < sliceBytes >> 10;
+                  sliceBytes >= MinDiscardBytes;
   if (protocol == Simple) opened.firstFlag = discards;
   block().ports[portIndex] = opened;
   block().portSeats[portIndex] = seat;

@@ -3,6 +3,7 @@
 #include "burst.h"
 #include "collective.h"
 #include "exchange.h"
+#include "stream.h"
 #include "turnstile.h"
 #include "wave.h"
 
@@ -45,7 +46,7 @@ TUTTI_INLINE bool runCalls(const Launch& launch, Counts& counts) {
   for (u32 i = 0; i < launch.count; i++) {
     Call& call = reinterpret_cast<Call*>(batch)[i];
     if (port::block() >= call.lanes) continue;
-    if (call.burst != 0) {
+    if (call.burst != 0 && call.directAt == 0) {
       if (!runBurstInBatch(launch.comm, call, counts)) return false;
     } else if (!runCall(launch, batch, call, counts.calls += isNew(call))) {
       return false;
@@ -153,6 +154,27 @@ TUTTI_INLINE void runBurst(const BurstLaunch& launch) {
   // clang-format on
 }
 
+// A rank that offers its buffers has done so in the launch before, which has numbered the call.
+template <int Fan>
+TUTTI_INLINE void runStream(const StreamLaunch& launch) {
+  const Communicator& comm = launch.burst.comm;
+  const Call& call = launch.burst.call;
+  Lane& lane = comm.state->lanes[port::block()];
+  port::awaitPredecessor();
+  bool hasOffered = call.directAt > Declines, isDone = !comm.state->isAborted;
+  u32 number = lane.counts.calls + !hasOffered, rounds = lane.streamRounds, peer = port::threads() - 1 - port::thread();
+  if (isDone && !hasOffered) postNote(comm, call, number, ParameterBoxes{launch.burst});
+  if (isDone && call.directAt == Declines && peer < comm.ranks && peer != comm.rank) {
+    port::storeRelaxed(&reinterpret_cast<Header*>(lane.peers[peer].outbox)->offer.flag,
+                       nextOffer(lane.peers[peer], call, number));
+  }
+  if constexpr (port::HasLL128) {
+    if (!hasOffered || !lane.hasRunDirect)
+      isDone = isDone && runSlices<Fan>(launch, numberedSignature(call.signature, number), rounds);
+  }
+  finishWith(comm, isDone, [&] { lane.counts.calls = number, lane.streamRounds = rounds; });
+}
+
 }  // namespace tutti
 
 // A batch of launch.count collectives, followed by their programs.
@@ -161,10 +183,15 @@ TUTTI_KERNEL(tuttiRun, tutti::MaxThreads, 1, tutti::Launch, launch) { tutti::ser
 // A batch of launch.count queues, followed by their transfers.
 TUTTI_KERNEL(tuttiExchange, tutti::MaxThreads, 1, tutti::Launch, launch) { tutti::serveLane<false>(launch); }
 
-// A batch of one burst that is not ragged, among up to 2, 4 or 8 ranks. The last needs more registers.
-TUTTI_KERNEL(tuttiBurst2, tutti::MaxBurstThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<2>(launch); }
-TUTTI_KERNEL(tuttiBurst4, tutti::MaxBurstThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<4>(launch); }
-TUTTI_KERNEL(tuttiBurst8, tutti::MaxBurstThreads / 2, 1, tutti::BurstLaunch, launch) { tutti::runBurst<8>(launch); }
+// A batch of one burst that is not ragged, among up to 2, 4 or 8 ranks.
+TUTTI_KERNEL(tuttiBurst2, tutti::MaxThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<2>(launch); }
+TUTTI_KERNEL(tuttiBurst4, tutti::MaxThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<4>(launch); }
+TUTTI_KERNEL(tuttiBurst8, tutti::MaxThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<8>(launch); }
+
+// A batch of one stream, likewise.
+TUTTI_KERNEL(tuttiStream2, tutti::MaxThreads, 1, tutti::StreamLaunch, launch) { tutti::runStream<2>(launch); }
+TUTTI_KERNEL(tuttiStream4, tutti::MaxThreads, 1, tutti::StreamLaunch, launch) { tutti::runStream<4>(launch); }
+TUTTI_KERNEL(tuttiStream8, tutti::MaxThreads, 1, tutti::StreamLaunch, launch) { tutti::runStream<8>(launch); }
 
 // A batch of tiny bursts.
 TUTTI_KERNEL(tuttiWave, tutti::MaxThreads, 1, tutti::Wave, wave) { tutti::runWave(wave); }

@@ -30,6 +30,7 @@ constexpr u32 LLDepth = 8;
 constexpr u32 BurstDepth = 2;
 constexpr u32 NoteDepth = 128;
 constexpr u32 TinyRowBytes = 256, RingRows = 256;
+constexpr int StreamRowBytes = 448;
 
 using Note = Pair;
 
@@ -177,7 +178,8 @@ struct alignas(8) Counts {
 
 struct alignas(16) Lane {
   Counts counts;
-  u32 remoteSends;
+  u32 remoteSends, streamRounds;
+  alignas(16) u32 hasRunDirect;
   Peer peers[MaxRanks];
 };
 
@@ -200,8 +202,7 @@ struct Communicator {
   State* state;
   Shape burst;
   u32 rank, ranks, laneBytes;
-  u16 isCounted;
-  u8 readsFar, discardKiB;
+  u16 isCounted, readsFar;
 };
 
 constexpr u32 InlineBytes = 896;
@@ -219,13 +220,20 @@ struct Launch {
 };
 
 constexpr int MaxBurstRanks = 8;
-constexpr int MaxBurstThreads = 1024;
 
 struct BurstLaunch {
   Communicator comm;
   Call call;
   char* inboxes[MaxBurstRanks];
   char* outboxes[MaxBurstRanks];
+};
+
+struct StreamLaunch {
+  BurstLaunch burst;
+  char* incoming[MaxBurstRanks];
+  char* outgoing[MaxBurstRanks];
+  Shape slots;
+  u32 laneBytes;
 };
 
 struct alignas(16) TinyCall {

@@ -28,7 +28,7 @@ type Call struct {
 type Option struct {
 	*Algorithm
 	Protocol fifo.Protocol
-	// Burst holds the plan's stages if the call runs as one burst.
+	// Burst holds the plan's stages if the call runs as one burst, or with LL128 as a stream of them.
 	Burst plan.Stages
 	Cut
 	// Turns, if not 0, is the number of ticks, between which all ranks meet at the turnstile.
@@ -38,6 +38,17 @@ type Option struct {
 
 	// written is the algorithm of which Algorithm is a form.
 	written *Algorithm
+}
+
+// IsStream reports whether the call runs as a stream of bursts.
+func (o Option) IsStream() bool { return o.Burst != 0 && o.Protocol == fifo.LL128 }
+
+// WireFactor is the bytes that a link carries for each byte of data.
+func (o Option) WireFactor() float64 {
+	if o.IsStream() {
+		return float64(fifo.RowBytes) / fifo.StreamRowBytes
+	}
+	return o.Protocol.WireFactor()
 }
 
 // Chooser makes one communicator's choices. It is not safe for concurrent use.
@@ -174,6 +185,13 @@ func (c *Chooser) optionInside(algorithm *Algorithm, protocol fifo.Protocol, byt
 	}
 	if slot := c.geometry.BurstSlotBytes; protocol == fifo.LL && first.Stages != 0 && bytes <= uint64(lanes*protocol.Payload(slot)) {
 		return with(first.Stages, profile.Burst, slot)
+	}
+	if slot := c.geometry.StreamSlotBytes; protocol == fifo.LL128 && first.Stages != 0 && !first.Kind.Rooted() && slot > 0 {
+		rows := fifo.StreamRows(c.machine.Ranks())
+		cut := cutRows(bytes, rows*fifo.StreamRowBytes, lanes, profile.Stream.MinSliceBytes, slot/rows)
+		o := Option{Algorithm: algorithm, Protocol: protocol, Burst: first.Stages, Cut: cut}
+		o.Microseconds = c.machine.time(o, profile.Stream)
+		return o
 	}
 	slot := c.geometry.SlotBytes[fifo.Collective.With(protocol)]
 	if x, err := strconv.Atoi(os.Getenv("X_SLICE")); err == nil {

@@ -112,7 +112,7 @@ func (o Option) LinkBytes() []float64 {
 	bytes := make([]float64, len(o.load.links[0]))
 	for i, links := range o.load.links {
 		for link, chunks := range links {
-			bytes[link] += chunks * o.share(i) * o.Protocol.WireFactor()
+			bytes[link] += chunks * o.share(i) * o.WireFactor()
 		}
 	}
 	return bytes
@@ -120,7 +120,7 @@ func (o Option) LinkBytes() []float64 {
 
 // memoryBandwidth lies between the cache's and the memory's, by how much of the slots the cache holds.
 func (m *Machine) memoryBandwidth(o Option) float64 {
-	slots := float64(o.load.fifos*o.Lanes*o.Protocol.Depth()*o.SliceBytes) * o.Protocol.WireFactor()
+	slots := float64(o.load.fifos*o.Lanes*o.Protocol.Depth()*o.SliceBytes) * o.WireFactor()
 	// Slots are used in turn, so hits fall off faster than the share that fits.
 	cached := math.Pow(min(float64(m.Profile.CacheBytes)/slots, 1), 2)
 	if o.Burst != 0 {
@@ -138,7 +138,7 @@ func (m *Machine) time(o Option, costs ProtocolCosts) float64 {
 	}
 	memories := make([]float64, m.Ranks())
 	for rank, t := range l.ranks {
-		bytes := (t.local + t.linked*o.Protocol.WireFactor()) * float64(o.ChunkBytes)
+		bytes := (t.local + t.linked*o.WireFactor()) * float64(o.ChunkBytes)
 		onLane = max(onLane, bytes/float64(o.Lanes)/costs.LaneBandwidth)
 		memories[m.memories[rank]] += bytes
 		onMemory = max(onMemory, memories[m.memories[rank]]/memoryBandwidth)

@@ -26,10 +26,15 @@ func chunkBytesOf(algorithm *Algorithm, bytes uint64) uint64 {
 // cutUp spreads a chunk evenly, in whole rows, over the lanes that it pays to use. An empty one gets
 // an empty slice.
 func cutUp(chunkBytes uint64, protocol fifo.Protocol, maxLanes, minSlice, slotBytes int) Cut {
+	return cutRows(chunkBytes, protocol.Payload(fifo.RowBytes), maxLanes, minSlice, slotBytes)
+}
+
+// cutRows is cutUp for rows that each hold so much data.
+func cutRows(chunkBytes uint64, rowBytes, maxLanes, minSlice, slotBytes int) Cut {
 	bytes := max(chunkBytes, 1)
 	lanes := min(ceilDiv(bytes, uint64(minSlice)), uint64(maxLanes))
-	ticks := ceilDiv(bytes, lanes*uint64(protocol.Payload(slotBytes)))
-	slice := roundUp(ceilDiv(bytes, lanes*ticks), uint64(protocol.Payload(fifo.RowBytes)))
+	ticks := ceilDiv(bytes, lanes*uint64(slotBytes/fifo.RowBytes*rowBytes))
+	slice := roundUp(ceilDiv(bytes, lanes*ticks), uint64(rowBytes))
 	count := ceilDiv(bytes, slice)
 	lanes = min(lanes, count)
 	return Cut{chunkBytes, int(slice), int(lanes), ceilDiv(count, lanes)}

@@ -18,7 +18,7 @@ func (c *Chooser) Direct(call Call, chosen Option) (Option, bool) {
 	// Below leastBytes, agreeing costs more than the copies. Such slices keep a step's count of units small.
 	const leastBytes, maxSlice, packBytes = 256 << 10, 2 << 20, 16
 	input, output := call.Kind.Extent(c.machine.Ranks(), true)
-	if chosen.Family > TwoShot || chosen.Burst != 0 || call.Op == coll.PreMulSum || call.Bytes%packBytes != 0 ||
+	if chosen.Family > TwoShot || chosen.Burst != 0 && !chosen.IsStream() || call.Op == coll.PreMulSum || call.Bytes%packBytes != 0 ||
 		call.Bytes*uint64(max(input, output)) < leastBytes || !c.machine.CanRunDirect() {
 		return Option{}, false
 	}

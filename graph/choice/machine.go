@@ -178,6 +178,7 @@ func (m *Machine) Geometry(limits Limits, fit int) fifo.Geometry {
 	}
 	if m.cluster != nil && m.cluster.worst.LL128 || m.cluster == nil && m.anyPair(func(p topo.Peer) bool { return p.LL128 }) {
 		g.SlotBytes[fifo.Collective.With(fifo.LL128)] = simple / 2
+		g.StreamSlotBytes = g.BurstSlotBytes * fifo.StreamRows(m.Ranks())
 	}
 	if m.IsWiredForMulticast() {
 		g.SlotBytes[fifo.Summed], g.SlotBytes[fifo.Spread] = simple, simple

@@ -19,8 +19,8 @@ type Profile struct {
 	MemoryBandwidth, CacheBandwidth float64
 	CacheBytes                      int
 	Protocols                       [fifo.Protocols]ProtocolCosts
-	// Burst takes the place of LL's costs for a burst.
-	Burst ProtocolCosts
+	// Burst takes the place of LL's costs for a burst, and Stream of LL128's for a stream.
+	Burst, Stream ProtocolCosts
 }
 
 // ProtocolCosts is a Profile's part for one protocol.
@@ -44,7 +44,8 @@ var SharedGPU = &Profile{
 		fifo.Simple: {Hop: 1.3, Step: 2.1, Op: 0.25, LaneBandwidth: 66e3, MinSliceBytes: 2048},
 		fifo.LL128:  {Hop: 0.63, Step: 1.2, Op: 0.37, LaneBandwidth: 29e3, MinSliceBytes: 1920},
 	},
-	Burst: ProtocolCosts{Hop: 0.68, Op: 0.11, LaneBandwidth: 56e3, MinSliceBytes: 1024},
+	Burst:  ProtocolCosts{Hop: 0.68, Op: 0.11, LaneBandwidth: 56e3, MinSliceBytes: 1024},
+	Stream: ProtocolCosts{Hop: 1, Step: 0.3, Op: 0.05, LaneBandwidth: 56e3, MinSliceBytes: 1792},
 }
 
 // NVLink is for GPUs that NVLink joins in a ring. PCIe is for all others. Their kernels' costs are
@@ -86,7 +87,7 @@ func between(name string, minLanes, maxLanes, tickBytes int, flight float64) *Pr
 }
 
 func (p *Profile) allCosts() []*ProtocolCosts {
-	return []*ProtocolCosts{&p.Protocols[fifo.LL], &p.Protocols[fifo.Simple], &p.Protocols[fifo.LL128], &p.Burst}
+	return []*ProtocolCosts{&p.Protocols[fifo.LL], &p.Protocols[fifo.Simple], &p.Protocols[fifo.LL128], &p.Burst, &p.Stream}
 }
 
 // Network holds the cost model's constants for the links between nodes.

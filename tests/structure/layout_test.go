@@ -34,8 +34,8 @@ var otherTwins = map[string]string{
 	"E5m2":              "core/coll Float8E5M2",
 }
 
-// withoutTwin lists two structs that Go has only as parts of others, and a limit that it derives from a slot's size.
-var withoutTwin = []string{"Mismatch", "Counts", "MaxBurstThreads"}
+// withoutTwin lists two structs that Go has only as parts of others.
+var withoutTwin = []string{"Mismatch", "Counts"}
 
 var kernelMembers = map[string]string{
 	"Lane.Calls": "counts.calls", "Lane.Bursts": "counts.bursts", "Lane.Rows": "counts.rows", "Communicator": "comm",

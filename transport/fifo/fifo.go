@@ -15,6 +15,7 @@
 package fifo
 
 import (
+	"math/bits"
 	"sync/atomic"
 
 	"tutti/core/status"
@@ -98,14 +99,17 @@ const MaxBurstRanks = 8
 
 // BurstSlotBytes is the slot that one block can fill with a line a thread, or 0 if there are no bursts.
 func BurstSlotBytes(ranks int) int {
-	switch {
-	case ranks <= MaxBurstRanks/2:
-		return 16 << 10
-	case ranks <= MaxBurstRanks:
-		return 8 << 10
+	if ranks > MaxBurstRanks {
+		return 0
 	}
-	return 0
+	return 8 << 10
 }
+
+// StreamRowBytes is the data in a row of a stream's slot, whose lines of 128 bytes each carry 112.
+const StreamRowBytes = RowBytes / 128 * 112
+
+// StreamRows is the number of rows that a warp of a stream takes at once.
+func StreamRows(ranks int) int { return MaxBurstRanks >> bits.Len(uint(ranks-1)) }
 
 // A burst of one round whose chunks are tiny takes whole rows of a ring, which its first lane counts. A
 // rank has at most half of them under way, and hears from every peer in each call, so they need no credits.
@@ -158,8 +162,8 @@ type Geometry struct {
 	Lanes int
 	// SlotBytes is a multiple of RowBytes for each class, and 0 for one that is not used.
 	SlotBytes [Classes]int
-	// BurstSlotBytes sizes the LL slots of bursts, which need no credits. It may be 0.
-	BurstSlotBytes int
+	// BurstSlotBytes and StreamSlotBytes size the slots of bursts and streams, which need no credits. They may be 0.
+	BurstSlotBytes, StreamSlotBytes int
 }
 
 // InCore is the one class whose slots lie in the core.
@@ -181,6 +185,9 @@ func (g Geometry) Offset(class Class) (offset int) {
 // BurstOffset is Offset for the slots of bursts.
 func (g Geometry) BurstOffset() int { return HeaderBytes + LLDepth*g.SlotBytes[InCore] }
 
+// StreamOffset is Offset for the slots of streams.
+func (g Geometry) StreamOffset() int { return g.Offset(Classes) }
+
 // MulticastOffset is where a class's slots start in multicast memory: by lane, then by the rank that
 // sums or spreads them. MulticastOffset(Classes, ranks) is the size of that memory.
 func (g Geometry) MulticastOffset(class Class, ranks int) (offset int) {
@@ -197,7 +204,7 @@ func (g Geometry) Payload(class Class) int { return class.Protocol().Payload(g.S
 func (g Geometry) LaneBytes() int { return g.BurstOffset() + BurstDepth*g.BurstSlotBytes }
 
 // BulkLaneBytes is the distance between lanes in the bulk.
-func (g Geometry) BulkLaneBytes() int { return g.Offset(Classes) }
+func (g Geometry) BulkLaneBytes() int { return g.StreamOffset() + BurstDepth*g.StreamSlotBytes }
 
 // RingBytes is the size of the ring, which only a geometry with bursts has.
 func (g Geometry) RingBytes() int { return min(g.BurstSlotBytes, 1) * RingRows * RowBytes }

@@ -49,7 +49,7 @@ int attributeOf(int ordinal, int attribute) {
     case 103: return 1;  // POSIX descriptors as handles
     case 110: return 1;  // GPUDirect RDMA with virtual memory management
     case 116: return 1;  // GPUDirect RDMA
-    case 124: return 0;  // dma-buf
+    case 124: return 1;  // dma-buf
     case 126: return gpu.capability >= 90 ? 4 : 1;  // memory synchronisation domains
     case 128: return 0;  // fabric handles
     case 132: return multicast::isSupported(gpuOf(ordinal));

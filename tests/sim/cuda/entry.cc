@@ -31,7 +31,7 @@ int callsUntilFailure = 0;
 void failIfDue(const char* name) {
   if (callsUntilFailure == 0) return;
   for (const char* needsNothing :
-       {"Free", "Destroy", "Release", "Unmap", "Unregister", "Unbind", "Ctx", "CaptureMode"}) {
+       {"Free", "Destroy", "Release", "Unmap", "Unregister", "Unbind", "Ctx", "CaptureMode", "Synchronize"}) {
     if (std::strstr(name, needsNothing) != nullptr) return;
   }
   if (--callsUntilFailure == 0) throw OutOfMemory;

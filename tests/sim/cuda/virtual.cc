@@ -94,6 +94,16 @@ ENTRY_POINT cuMemExportToShareableHandle(int* descriptor, Allocation* handle, in
   });
 }
 
+ENTRY_POINT cuMemGetHandleForAddressRange(int* descriptor, u64 address, size_t bytes, int kind, u64 flags) {
+  return call(__func__, [&] {
+    constexpr int DmaBuf = 1;
+    const Mapping& mapping = required(memory::find(address));
+    require(kind == DmaBuf && flags == 0 && address + bytes <= mapping.end() && mapping.allocation != nullptr);
+    required(descriptor) = fcntl(mapping.allocation->file(), F_DUPFD_CLOEXEC, 0);
+    require(*descriptor >= 0, OperatingSystem);
+  });
+}
+
 ENTRY_POINT cuMemImportFromShareableHandle(Allocation** handle, intptr_t descriptor, int kind) {
   return call(__func__, [&] {
     require(kind == PosixDescriptor, NotSupported);

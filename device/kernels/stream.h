@@ -1,0 +1,262 @@
+// Runs a large all-pairs plan as a stream of bursts. Each warp goes on alone from slice to slice, with no fence,
+// barrier or credit, through slots that stay in the cache. It needs links that keep 128 bytes whole: seven threads put
+// a pack in each line, and the eighth its flags.
+//
+// A warp sends all its lines in every round of its lane, even past the end of the data. Only by hearing them does
+// its counterpart know that the round before has been read.
+#pragma once
+
+#include "direct.h"
+#include "ragged.h"
+#include "stages.h"
+
+namespace tutti {
+
+struct Bounces {
+  alignas(16) char ofWarp[MaxThreads / port::WarpSize][SlotRowBytes];
+};
+
+TUTTI_INLINE char* ownBounce() { return port::shared<Bounces>().ofWarp[port::thread() / port::WarpSize]; }
+
+// Where this thread's pack lies in a row of data. That of a thread which holds flags is past any row's end.
+TUTTI_INLINE int placeInStream() {
+  u32 me = port::thread() % port::WarpSize;
+  return LL128Wire::holdsFlags() ? 1 << 30 : 16 * (me - me / 8);
+}
+
+// The last 16 bytes of a line, for a thread that reads nothing else of it.
+struct StreamFlags : LL128Wire {
+  static TUTTI_INLINE bool hasArrived(const Pair& loaded, const Port& from) { return loaded.second == flags(from); }
+};
+
+// It may touch three bytes before the pack, and four after it.
+TUTTI_INLINE Pack<4> loadSkewed(const char* at) {
+  u32 skew = reinterpret_cast<uintptr_t>(at) % 4;
+  const u32* words = reinterpret_cast<const u32*>(at - skew);
+  Pack<4> pack;
+  TUTTI_UNROLL
+  for (int i = 0; i < 4; i++) pack.word[i] = port::funnelRight(words[i], words[i + 1], 8 * skew);
+  return pack;
+}
+
+TUTTI_OUTLINE Pack<4> loadRaggedRow(const char* row, int bytes) {
+  if (bytes > 0) copyRagged(ownBounce(), row, bytes);
+  return *reinterpret_cast<const Pack<4>*>(ownBounce() + placeInStream() % SlotRowBytes);
+}
+
+TUTTI_OUTLINE void storeRaggedRow(char* row, int bytes, Pack<4> pack) {
+  port::warpBarrier();
+  if (!LL128Wire::holdsFlags()) *reinterpret_cast<Pack<4>*>(ownBounce() + placeInStream()) = pack;
+  if (bytes > 0) copyRagged(row, ownBounce(), bytes);
+}
+
+// One warp's rows of a slice of each chunk. With fewer peers it takes more rows, and keeps as many bytes in flight. A
+// stream is bound by its count of instructions, so with fixed Stages it leaves out what few calls need: buffers
+// must consist of whole, aligned packs, only the last chunk may be short, and a reduction must be a common sum.
+template <int Fan, u32 Stages>
+struct Stream {
+  static constexpr int Rows = MaxBurstRanks / Fan, Bytes = Rows * StreamRowBytes;
+
+  struct Packed {
+    Pack<4> rows[Rows];
+  };
+
+  struct Round {
+    u32 number, signature;
+  };
+
+  const Communicator& comm;
+  const Call& call;
+  const StreamLaunch& launch;
+  u32 inSlot;    // of this thread's first line
+  u64 position;  // of the first row within its chunk
+
+  TUTTI_INLINE bool does(Stage stage) const { return ((Stages == AnyBurst ? call.burst : Stages) & stage) != 0; }
+
+  template <class Body>
+  static TUTTI_INLINE void eachRow(Body body) {
+    TUTTI_UNROLL
+    for (int row = 0; row < Rows; row++) body(row);
+  }
+
+  // The bytes that a chunk has from here on, as far as they matter.
+  TUTTI_INLINE int left(u32 chunk) const {
+    int64_t inChunk = call.chunkBytes - position, inBuffer = call.bytes - position;
+    if (does(Reduces) && does(Gathers)) inBuffer -= chunk * call.chunkBytes;
+    int64_t least = inChunk < inBuffer ? inChunk : inBuffer;
+    return least < 0 ? 0 : least < 2 * Bytes ? least : 2 * Bytes;
+  }
+
+  // Calls body with each row of a chunk, and with where this thread's pack lies if the chunk has it.
+  template <class Body>
+  TUTTI_INLINE void eachPack(char* buffer, u32 chunk, Body body) const {
+    int bytes = does(Reduces) && does(Gathers) && chunk == comm.ranks - 1 ? left(comm.ranks - 1) : left(0);
+    char* first = buffer + position + placeInStream() + chunk * call.chunkBytes;
+    eachRow([&](int row) {
+      if (placeInStream() + row * StreamRowBytes < bytes) body(row, first + row * StreamRowBytes);
+    });
+  }
+
+  // Calls body with each row of a chunk, its start, and its bytes, which may be less than one.
+  template <class Body>
+  TUTTI_INLINE void eachRaggedRow(char* buffer, u32 chunk, Body body) const {
+    char* start = buffer + (chunk * call.chunkBytes + position);
+    int bytes = left(chunk);
+    eachRow([&](int row) {
+      int rest = bytes - row * StreamRowBytes;
+      body(row, start + row * StreamRowBytes, rest < StreamRowBytes ? rest : StreamRowBytes);
+    });
+  }
+
+  TUTTI_INLINE bool isFarFromEnds() const { return position > 0 && left(comm.ranks - 1) > Bytes + 4; }
+
+  // One branch serves all chunks, since each join waits for the loads before it.
+  template <class Body>
+  TUTTI_INLINE void withLoader(Body body) const {
+    auto by = [&](auto load) {
+      body([&](u32 chunk) {
+        Packed packed{};
+        load(packed.rows, chunk);
+        return packed;
+      });
+    };
+    if (Stages != AnyBurst) {
+      by([&](auto& rows, u32 chunk) {
+        eachPack(call.input, chunk, [&](int row, char* at) { port::loadOnce(rows[row], at); });
+      });
+    } else if (isFarFromEnds()) {
+      const char* first = call.input + position + (LL128Wire::holdsFlags() ? 0 : placeInStream());
+      by([&](auto& rows, u32 chunk) {
+        eachRow([&](int row) { rows[row] = loadSkewed(first + chunk * call.chunkBytes + row * StreamRowBytes); });
+      });
+    } else {
+      by([&](auto& rows, u32 chunk) {
+        eachRaggedRow(call.input, chunk,
+                      [&](int row, char* start, int bytes) { rows[row] = loadRaggedRow(start, bytes); });
+      });
+    }
+  }
+
+  template <class Body>
+  TUTTI_INLINE void withStorer(Body body) const {
+    body([&](u32 rank, const Packed& packed) {
+      u32 chunk = does(Gathers) ? rank : 0;
+      if (Stages != AnyBurst || (!call.isMisaligned && isFarFromEnds())) {
+        eachPack(call.output, chunk, [&](int row, char* at) { port::storeOnce(at, packed.rows[row]); });
+      } else {
+        eachRaggedRow(call.output, chunk,
+                      [&](int row, char* start, int bytes) { storeRaggedRow(start, bytes, packed.rows[row]); });
+      }
+    });
+  }
+
+  TUTTI_INLINE Round after(Round round) const { return {round.number + 1, round.signature}; }
+
+  TUTTI_INLINE Port lines(char* bulk, Round round) const {
+    return {bulk + (inSlot + round.number % BurstDepth * launch.slots.slotBytes), round.number, round.signature};
+  }
+
+  TUTTI_INLINE void send(u32 peer, Round round, const Packed& packed) const {
+    eachRow([&](int row) { LL128Wire::store(lines(launch.outgoing[peer], round), row, packed.rows[row]); });
+  }
+
+  TUTTI_INLINE void endSending(Round) const {}
+
+  TUTTI_INLINE bool receive(Packed (&packs)[Fan], Round round) const {
+    Pair loaded[Fan][Rows]{};
+    TUTTI_ROLLED
+    for (;;) {
+      eachPeer<Fan>(comm, [&](u32 peer) {
+        eachRow([&](int row) { LL128Wire::load(loaded[peer][row], lines(launch.incoming[peer], round), row); });
+      });
+      bool hasArrived = true;
+      eachPeer<Fan>(comm, [&](u32 peer) {
+        eachRow([&](int row) { hasArrived &= LL128Wire::hasArrived(loaded[peer][row], lines(nullptr, round)); });
+      });
+      if (LL128Wire::forAllInLine(hasArrived)) break;
+      if (!awaitFlags(round)) return false;
+      TUTTI_UNROLL
+      for (int i = 0; i < Fan * Rows; i++) loaded[i / Rows][i % Rows] = {};
+    }
+    TUTTI_UNROLL
+    for (int i = 0; i < Fan * Rows; i++) packs[i / Rows].rows[i % Rows] = LL128Wire::unpack(loaded[i / Rows][i % Rows]);
+    return true;
+  }
+
+  // Each thread waits for the flags of one line, which spares the cache all the rest.
+  TUTTI_INLINE bool awaitFlags(Round round) const {
+    u32 me = port::thread() % port::WarpSize, peer = me / (4 * Rows);
+    bool isAlive = true;
+    if (peer < comm.ranks && peer != comm.rank) {
+      Port flags = lines(launch.incoming[peer] + me % (4 * Rows) * 128 + 112 - 16 * me, round);
+      TUTTI_ROLLED
+      for (u32 polls = 1; isAlive && !StreamFlags::hasArrived(loadLine(flags), flags); polls++, port::pause()) {
+        if (polls != EagerPolls) continue;
+        Culprit awaited{port::block() == 0 ? launch.burst.inboxes[peer] : nullptr, static_cast<u16>(peer), false};
+        isAlive = awaitLine<StreamFlags>(comm.state, awaited, flags);
+      }
+    }
+    return LL128Wire::forAllInLine(isAlive);
+  }
+
+  TUTTI_INLINE Packed fold(const Packed (&packs)[Fan], Packed own) const {
+    auto sum = [&](auto element) {
+      eachRow([&](int row) {
+        Inputs<Fan, 4> inputs(comm, call, own.rows[row], [&](u32 rank) { return packs[rank].rows[row]; });
+        own.rows[row] = inputs.template foldAs<decltype(element), true>();
+      });
+    };
+    withCommonSum(call.type, call.fold, sum, [&] {
+      TUTTI_UNROLL
+      for (int i = 0; i < 2 * Rows && Stages == AnyBurst; i++) {
+        auto half = [&](const Packed& of) {
+          return Pack<2>{{of.rows[i / 2].word[i % 2 * 2], of.rows[i / 2].word[i % 2 * 2 + 1]}};
+        };
+        Pack<2> folded = foldAny(Inputs<Fan, 2>(comm, call, half(own), [&](u32 rank) { return half(packs[rank]); }));
+        own.rows[i / 2].word[i % 2 * 2] = folded.word[0];
+        own.rows[i / 2].word[i % 2 * 2 + 1] = folded.word[1];
+      }
+    });
+    return own;
+  }
+};
+
+// Runs a lane's slices, and counts its rounds on. False means aborted.
+template <int Fan, u32 Stages>
+TUTTI_INLINE bool runSlices(const StreamLaunch& launch, u32 signature, u32& rounds) {
+  using Way = Stream<Fan, Stages>;
+  const Call& call = launch.burst.call;
+  u32 warp = port::warp(),
+      slots = port::block() * launch.laneBytes + launch.slots.offset + port::thread() % port::WarpSize * 16;
+  TUTTI_ROLLED
+  for (u64 start = u64{port::block()} * call.sliceBytes; start < call.chunkBytes;
+       start += call.lanes * call.sliceBytes) {
+    TUTTI_ROLLED
+    for (u32 part = warp; part * Way::Bytes < call.sliceBytes; part += port::threads() / port::WarpSize) {
+      Way way{launch.burst.comm, call, launch, slots + part * Way::Rows * SlotRowBytes, start + part * Way::Bytes};
+      if (!passStages<Fan>(way, false, [&] { return typename Way::Round{rounds + 1, signature}; })) return false;
+    }
+    rounds += roundsOf(call);
+  }
+  return true;
+}
+
+template <int Fan>
+TUTTI_INLINE bool runSlices(const StreamLaunch& launch, u32 signature, u32& rounds) {
+  const Call& call = launch.burst.call;
+  bool isCommon =
+      withCommonSum(call.type, call.fold, [](auto) { return true; }, [&] { return !(call.burst & Reduces); });
+  bool isPlain = isCommon && !call.isMisaligned && call.bytes % 16 == 0 && call.chunkBytes >= 128 * MaxBurstRanks;
+  // clang-format off
+  switch (isPlain ? call.burst : AnyBurst) {
+    case Scatters | Reduces | Gathers: return runSlices<Fan, Scatters | Reduces | Gathers>(launch, signature, rounds);
+    case Spreads | Reduces: return runSlices<Fan, Spreads | Reduces>(launch, signature, rounds);
+    case Scatters | Reduces: return runSlices<Fan, Scatters | Reduces>(launch, signature, rounds);
+    case Spreads | Gathers: return runSlices<Fan, Spreads | Gathers>(launch, signature, rounds);
+    case Scatters | Gathers: return runSlices<Fan, Scatters | Gathers>(launch, signature, rounds);
+    default: return runSlices<Fan, AnyBurst>(launch, signature, rounds);
+  }
+  // clang-format on
+}
+
+}  // namespace tutti
