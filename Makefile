@@ -1,14 +1,16 @@
 # make               the libraries, their headers and the tutti command, in build/
 # make demo          a checked, timed all-reduce between processes
+# make install       to PREFIX, under DESTDIR; it then serves as NCCL_HOME
+# make dist          a tarball, a deb, an rpm and a wheel for x86-64 and arm64, in build/dist
 # make test          all tests; those that need a GPU skip without one
 # make test-amd      the black-box suite on AMD's GPUs, which must be there
 # make softroce      the suites over RDMA, on Soft-RoCE under QEMU; SHORT=1 runs a part
-# make install       to PREFIX, which then serves as NCCL_HOME
 #
 # CUDA_ARCHS and AMD_ARCHS list the GPUs to compile for. AMD_CXX names a clang++ other than ROCm's.
 # KERNELS=no builds for host memory only.
 
-PREFIX ?= /usr/local
+# The default is off the loader's path, so that the system's NCCL stays in use.
+PREFIX ?= /opt/tutti
 CUDA_ARCHS ?= 70 80 90 100 120
 AMD_ARCHS ?= gfx90a gfx942 gfx950
 KERNELS ?= yes
@@ -16,15 +18,19 @@ GO ?= go
 CFLAGS ?= -O2 -g
 # go-nvml wraps functions that NVML's header calls deprecated.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
+# BUILD takes what depends on the CPU.
+BUILD ?= build
+VERSION := $(shell sed -n 's/^const Version = "\(.*\)"/\1/p' cmd/tutti/home/home.go)
 
 include device/kernels/kernels.mk
+include packaging/dist.mk
 
-LIBRARIES := build/lib/libnccl.so.2 build/lib/librccl.so.1
+LIBRARIES := $(BUILD)/lib/libnccl.so.2 $(BUILD)/lib/librccl.so.1
 LINKS := $(basename $(LIBRARIES))
-CORE := build/core/libtutti.so
+CORE := $(BUILD)/core/libtutti.so
 FRONT := $(wildcard capi/front/*)
 HEADERS := $(wildcard include/*.h include/*/*.h)
-BUILT := $(LIBRARIES) $(LINKS) $(HEADERS:%=build/%) build/bin/tutti
+BUILT := $(LIBRARIES) $(LINKS) $(HEADERS:%=$(BUILD)/%) $(BUILD)/bin/tutti
 
 .DEFAULT_GOAL := all
 .PHONY: all demo test test-amd sim softroce install clean always
@@ -34,29 +40,29 @@ all: $(BUILT)
 
 # Go knows best whether anything has changed; the core keeps its date if nothing has.
 $(CORE): always $(KERNEL_IMAGE) amd-kernels
-	$(GO) build -buildmode=c-shared -trimpath -buildvcs=false -tags netgo -o build/go/libtutti.so \
-		-ldflags='-w -extldflags=-Wl,--version-script=$(CURDIR)/capi/exports.map' ./capi
-	@cmp -s build/go/libtutti.so $@ || { mkdir -p $(@D) && cp build/go/libtutti.h build/go/libtutti.so $(@D); }
+	$(GO) build -buildmode=c-shared -trimpath -buildvcs=false -tags netgo -o $(BUILD)/go/libtutti.so \
+		-ldflags='-w -extldflags "-Wl,--version-script=$(CURDIR)/capi/exports.map"' ./capi
+	@cmp -s $(BUILD)/go/libtutti.so $@ || { mkdir -p $(@D) && cp $(BUILD)/go/libtutti.h $(BUILD)/go/libtutti.so $(@D); }
 
 $(LIBRARIES): $(CORE) $(FRONT) $(HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -std=gnu11 -Wall -Wextra -Werror -shared -fPIC -fvisibility=hidden -DTUTTI_WITHOUT_CUDA \
-		-DTUTTI_IS_RCCL=$(if $(findstring rccl,$(@F)),1,0) -Iinclude -Icapi -Ibuild/core -Wa,-Ibuild/core $(filter %.c,$(FRONT)) -o $@ \
+		-DTUTTI_IS_RCCL=$(if $(findstring rccl,$(@F)),1,0) -Iinclude -Icapi -I$(BUILD)/core -Wa,-I$(BUILD)/core $(filter %.c,$(FRONT)) -o $@ \
 		-Wl,-soname,$(@F),--version-script=capi/front/exports.map,-z,nodelete,-z,defs -ldl -pthread
 
-build/lib/libnccl.so: build/lib/libnccl.so.2
-build/lib/librccl.so: build/lib/librccl.so.1
+$(BUILD)/lib/libnccl.so: $(BUILD)/lib/libnccl.so.2
+$(BUILD)/lib/librccl.so: $(BUILD)/lib/librccl.so.1
 $(LINKS):
 	ln -sf $(<F) $@
 
-build/include/%.h: include/%.h
+$(BUILD)/include/%.h: include/%.h
 	install -D -m 644 $< $@
 
-build/bin/tutti: always
-	$(GO) build -trimpath -buildvcs=false -o $@ ./cmd/tutti
+$(BUILD)/bin/tutti: always
+	$(GO) build -trimpath -buildvcs=false -ldflags=-w -o $@ ./cmd/tutti
 
 demo: all
-	build/bin/tutti bench
+	$(BUILD)/bin/tutti bench
 
 sim:
 	$(MAKE) -C tests/sim OUT=$(abspath build/sim) all $(if $(AMD_IMAGES),hip)
@@ -72,12 +78,7 @@ softroce: all
 	tests/softroce/run tests/softroce/suites $(if $(SHORT),short)
 
 install: all
-	install -D -m 755 $(LIBRARIES) -t $(DESTDIR)$(PREFIX)/lib
-	cp -P --remove-destination $(LINKS) $(DESTDIR)$(PREFIX)/lib
-	install -D -m 644 build/include/*.h -t $(DESTDIR)$(PREFIX)/include
-	install -D -m 644 build/include/nccl_device/*.h -t $(DESTDIR)$(PREFIX)/include/nccl_device
-	install -D -m 644 build/include/rccl/*.h -t $(DESTDIR)$(PREFIX)/include/rccl
-	install -D -m 755 build/bin/tutti -t $(DESTDIR)$(PREFIX)/bin
+	GO='$(GO)' packaging/install $(BUILD) '$(DESTDIR)$(PREFIX)' $(VERSION)
 
 clean:
 	rm -rf build $(FATBIN) device/kernels/compiled/*.hsaco

@@ -42,7 +42,7 @@ func (c *comm) everyLargeCall(random *rand.Rand) {
 }
 
 func TestCallsOnRegisteredBuffers(t *testing.T) {
-	setup{ranks: 3}.runEach(t, bothLayouts, func(r *rank) {
+	setup{ranks: 3, env: []string{"NCCL_PROTO=Simple"}}.runEach(t, bothLayouts, func(r *rank) {
 		c, arena, random := r.connect(), r.useArena(directArena), rand.New(rand.NewPCG(*seed, 1))
 		handle := c.registerBuffer(arena, directArena)
 		c.everyLargeCall(random)
@@ -69,6 +69,22 @@ func TestCallsOnRegisteredBuffers(t *testing.T) {
 		perform(large())
 		c.register(arena, directArena)
 		perform(large(), c.floats(coll.AllGather, 100_000))
+	})
+}
+
+// A stream gives way to a direct call only if that is larger, and all ranks can take part.
+func TestStreamsOnRegisteredBuffers(t *testing.T) {
+	setup{ranks: 3, env: []string{"NCCL_PROTO=LL128", "NCCL_ALGO=OneShot,TwoShot"}}.run(t, func(r *rank) {
+		c, arena := r.connect(), r.useArena(directArena)
+		c.registerBuffer(arena, directArena)
+		for _, kind := range []coll.Kind{coll.AllReduce, coll.Broadcast} {
+			for _, offset := range []int{0, c.rank % 2, 0} {
+				spec := c.plain(kind, coll.Float32, 530_000)
+				spec.sendOffset, spec.recvOffset, spec.AnyOrder = offset, offset, true
+				performGroup(c.prepare(spec), c.floats(coll.AllGather, 10))
+				c.recycle()
+			}
+		}
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tutti/client/nccl"
+	"tutti/client/platform"
 	"tutti/core/coll"
 	"tutti/tests/sim"
 )
@@ -30,6 +31,17 @@ func TestSimulatedDevicesAreToldApart(t *testing.T) {
 			logged: []string{routes("0", "2", "1", ""), routes("1", "2", "0", ""), routes("2", "0 1", "", "")},
 		},
 	})
+}
+
+func TestSimulatedOldestDriver(t *testing.T) {
+	log := setup{env: []string{"TUTTI_SIM_CUDA_VERSION=12000", "NCCL_DEBUG=INFO"}, layout: processes}.on(simulate(t, fleet("h100", 3))).draw(t, 800, []int{3}, func(g *generator) {
+		equal("the driver's version", platform.DriverVersion(), 12000)
+		g.maxBytes = 128 << 10
+		g.rounds(12)
+		g.newWindow(1 << 20).exercise(0)
+	})
+	wantNoLines(t, log, "NVLS has passed")
+	wantNoLines(t, log, "WARN")
 }
 
 func dropping(name string, gpus int, pairs ...[2]int) sim.Options {

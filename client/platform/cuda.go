@@ -96,8 +96,9 @@ func probeCUDA() (Machine, error) {
 	if err != nil {
 		return Machine{}, err
 	}
-	mps, err := cuOut[int32]("cuDeviceGetAttribute", attributeMPSEnabled, uintptr(device))
-	return Machine{GPUs: int(count), MPS: mps != 0}, err
+	// Drivers before 12.3 do not say.
+	mps, _ := cuOut[int32]("cuDeviceGetAttribute", attributeMPSEnabled, uintptr(device))
+	return Machine{GPUs: int(count), MPS: mps != 0}, nil
 }
 
 // DriverVersion is the newest CUDA that the driver serves, as in 12040, or 0.

@@ -59,8 +59,8 @@ type Device struct {
 	api    *API
 	vendor Vendor
 	// loaded is nil until the kernels are.
-	loading sync.Mutex
-	loaded *Kernels
+	loading     sync.Mutex
+	loaded      *Kernels
 	launchOrder launchOrder
 
 	mutex sync.Mutex

@@ -84,6 +84,7 @@ func NewEncoder(store *Store, w device.Wiring) *Encoder {
 	comm := Communicator{
 		State: store.Address, Burst: Shape{uint32(g.BurstOffset()), uint32(g.BurstSlotBytes)},
 		Rank: uint32(w.Rank), Ranks: uint32(len(w.Links)), LaneBytes: uint32(g.LaneBytes()),
+		Peers: (1<<len(w.Links) - 1) &^ (1 << w.Rank),
 	}
 	if slices.ContainsFunc(w.Links, func(l fifo.Link) bool { return l.IsFar }) {
 		comm.ReadsFar = 1

@@ -140,9 +140,11 @@ type Communicator struct {
 	Burst                  Shape
 	Rank, Ranks, LaneBytes uint32
 	// IsCounted, if 1, makes each block count itself in State.FinishedBlocks.
-	IsCounted uint16
+	IsCounted uint8
 	// ReadsFar is 1 if some link is fifo.Link.IsFar.
-	ReadsFar uint16
+	ReadsFar uint8
+	// Peers has a bit for each other rank, as far as bursts go.
+	Peers uint16
 }
 
 // Launch is the parameter of tuttiRun and tuttiExchange.

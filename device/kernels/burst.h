@@ -21,65 +21,52 @@ TUTTI_OUTLINE void storeBytes(char* at, Pack<2> pack, int bytes) {
   }
 }
 
-TUTTI_INLINE u32 rootOf(const Call& call) { return call.what & 0xfffff; }
-
 // One thread's 8 bytes of each chunk, in a call among at most Fan ranks. With fixed Stages, the
 // buffers must consist of whole, aligned packs. Boxes gives each peer's inbox and outbox, the lane, and
 // its offset from them.
 template <int Fan, u32 Stages, class Boxes>
-struct Burst {
+struct Burst : Roles<Stages> {
+  using Roles<Stages>::comm, Roles<Stages>::call, Roles<Stages>::hasTwoRounds;
   using Packed = Pack<2>;
-  using Packs = Packed[Fan];
 
-  const Communicator& comm;
-  const Call& call;
   Boxes boxes;
   u32 at;  // within the lane's slice
 
-  TUTTI_INLINE bool does(Stage stage) const { return ((Stages == AnyBurst ? call.burst : Stages) & stage) != 0; }
+  TUTTI_INLINE bool isTiny() const { return !hasTwoRounds() && call.rows != 0; }
 
-  TUTTI_INLINE bool isTiny() const { return !(does(Reduces) && does(Gathers)) && call.rows != 0; }
-  TUTTI_INLINE bool gives(u32 rank) const { return !does(FromRoot) || rank == rootOf(call); }
-  TUTTI_INLINE bool takes(u32 rank) const { return !does(ToRoot) || rank == rootOf(call); }
-
-  // Where no data flows, the first line still does, so that every rank hears from every peer.
-  TUTTI_INLINE bool hasLine(u32 from, u32 to) const { return (gives(from) && takes(to)) || at == 0 || isTiny(); }
+  // Where no data flows, the first line still does.
+  TUTTI_INLINE u32 withLines(u32 withData) const {
+    return !this->does(FromRoot | ToRoot) || at == 0 || isTiny() ? comm.peers : withData;
+  }
 
   TUTTI_INLINE u32 inChunk() const { return boxes.lane() * call.sliceBytes + at; }
   TUTTI_INLINE u32 offset(u32 chunk) const { return chunk * static_cast<u32>(call.chunkBytes) + inChunk(); }
 
   // The bytes that a chunk has from here on. Past the end of a short chunk, lines carry zeros.
   TUTTI_INLINE int left(u32 chunk) const {
-    return static_cast<u32>(call.bytes) - (does(Reduces) && does(Gathers) ? offset(chunk) : inChunk());
+    return static_cast<u32>(call.bytes) - (hasTwoRounds() ? offset(chunk) : inChunk());
   }
 
-  TUTTI_INLINE bool isPastEnd(u32 chunk) const { return left(chunk) <= 0; }
   TUTTI_INLINE bool isRagged(u32 chunk) const { return Stages == AnyBurst && (call.isMisaligned || left(chunk) < 8); }
-
-  TUTTI_INLINE Pack<2> load(u32 chunk) const {
-    Pack<2> pack{};
-    if (isPastEnd(chunk) || !gives(comm.rank)) return pack;
-    if (isRagged(chunk)) return loadBytes(call.input + offset(chunk), left(chunk));
-    port::loadOnce(pack, call.input + offset(chunk));
-    return pack;
-  }
-
-  // Stores what has come from a rank, or with this one's number what it has worked out.
-  TUTTI_INLINE void store(u32 rank, Pack<2> pack) const {
-    u32 chunk = does(Gathers) && !does(FromRoot) ? rank : 0;
-    if (isPastEnd(chunk) || !gives(rank) || !takes(comm.rank)) return;
-    if (isRagged(chunk)) return storeBytes(call.output + offset(chunk), pack, left(chunk));
-    port::storeOnce(call.output + offset(chunk), pack);
-  }
 
   template <class Body>
   TUTTI_INLINE void withLoader(Body body) const {
-    body([&](u32 chunk) { return load(chunk); });
+    body([&](u32 chunk) {
+      Pack<2> pack{};
+      if (left(chunk) <= 0) return pack;
+      if (isRagged(chunk)) return loadBytes(call.input + offset(chunk), left(chunk));
+      port::loadOnce(pack, call.input + offset(chunk));
+      return pack;
+    });
   }
 
   template <class Body>
   TUTTI_INLINE void withStorer(Body body) const {
-    body([&](u32 rank, Pack<2> pack) { store(rank, pack); });
+    body([&](u32 chunk, Pack<2> pack) {
+      if (left(chunk) <= 0) return;
+      if (isRagged(chunk)) return storeBytes(call.output + offset(chunk), pack, left(chunk));
+      port::storeOnce(call.output + offset(chunk), pack);
+    });
   }
 
   // A message has the same number, and so the same place and flags, in every pair's FIFO.
@@ -104,34 +91,48 @@ struct Burst {
     return llPort(box + round.place, round.number, round.signature);
   }
 
-  TUTTI_INLINE void send(u32 peer, Round round, Pack<2> pack) const {
-    if (!hasLine(comm.rank, peer)) return;
-    Port to = line(boxes.outbox(peer), round);
-    port::storeRelaxed(reinterpret_cast<Pair*>(to.slot), lineOf(pack, to));
+  template <class PackFor>
+  TUTTI_INLINE void send(u32 withData, Round round, PackFor packFor) const {
+    eachOf<Fan>(withLines(withData), [&](u32 peer) {
+      Port to = line(boxes.outbox(peer), round);
+      port::storeRelaxed(reinterpret_cast<Pair*>(to.slot), lineOf(packFor(peer), to));
+    });
+    if (isWipeDue(round.number, BurstDepth) && at == 0 && !isTiny()) wipeRest(withData, round);
   }
 
-  TUTTI_INLINE bool receive(Packs& packs, Round round) const {
-    Pair lines[Fan]{};
+  // Clears what a round leaves of its slots.
+  TUTTI_INLINE void wipeRest(u32 withData, Round round) const {
+    u32 inSlice = call.chunkBytes - inChunk() < call.sliceBytes ? call.chunkBytes - inChunk() : call.sliceBytes;
     TUTTI_ROLLED
-    for (u32 polls = 1;; polls++) {
-      eachPeer<Fan>(comm, [&](u32 peer) {
-        if (hasLine(peer, comm.rank)) lines[peer] = loadLine(line(boxes.inbox(peer), round));
-      });
-      bool hasArrived = true;
-      eachPeer<Fan>(comm, [&](u32 peer) {
-        hasArrived &= !hasLine(peer, comm.rank) | carriesFlags(lines[peer], line(nullptr, round));
-      });
+    for (u32 peer = 0; peer < comm.ranks; peer++) {
+      u32 used = withData >> peer & 1 ? (inSlice + 7) / 8 * 16 : 16;
+      if (peer != comm.rank) wipe(line(boxes.outbox(peer), round).slot + used, comm.burst.slotBytes - used);
+    }
+  }
+
+  // A rank that sends no line seems to have sent this one's own pack.
+  TUTTI_INLINE bool receive(u32 withData, Round round, Packed (&packs)[Fan], Packed own) const {
+    u32 senders = withLines(withData);
+    Pair lines[Fan];
+    TUTTI_ROLLED
+    for (;;) {
+      TUTTI_UNROLL
+      for (Pair& unsent : lines) unsent = lineOf(own, line(nullptr, round));
+      bool hasArrived = false;
+      TUTTI_ROLLED
+      for (u32 polls = 0; !hasArrived && polls < EagerPolls; polls++, port::pause()) {
+        eachOf<Fan>(senders, [&](u32 peer) { lines[peer] = loadLine(line(boxes.inbox(peer), round)); });
+        hasArrived = true;
+        TUTTI_UNROLL
+        for (Pair loaded : lines) hasArrived &= carriesFlags(loaded, line(nullptr, round));
+      }
       if (hasArrived) break;
-      port::pause();
-      if (polls % EagerPolls != 0) continue;
       TUTTI_ROLLED
       for (u32 peer = 0; peer < comm.ranks; peer++) {
-        if (peer == comm.rank || !hasLine(peer, comm.rank)) continue;
+        if (!(senders >> peer & 1)) continue;
         Culprit awaited{boxes.lane() == 0 ? boxes.inbox(peer) : nullptr, static_cast<u16>(peer), false};
         if (!awaitLine<LLWire>(comm.state, awaited, line(boxes.inbox(peer), round))) return false;
       }
-      TUTTI_UNROLL
-      for (Pair& stale : lines) stale = {};
     }
     // The first thread has now heard from this lane's block of every peer: see finish.
     if (Stages != AnyBurst && at == 0) port::admitSuccessor();
@@ -140,25 +141,14 @@ struct Burst {
     return true;
   }
 
-  TUTTI_INLINE Pack<2> fold(const Packs& packs, Pack<2> own) const {
-    Inputs<Fan, 2> inputs(comm, call, own, [&](u32 rank) { return packs[rank]; });
+  TUTTI_INLINE Packed fold(const Packed (&packs)[Fan]) const {
+    Inputs<Fan, 2> inputs(comm, call, [&](u32 rank) { return packs[rank]; });
     return withCommonSum(
         call.type, call.fold, [&](auto element) { return inputs.template foldAs<decltype(element), true>(); },
         [&] { return foldAny(inputs); });
   }
 
   TUTTI_INLINE Round after(Round round) const { return slotRound(round.number + 1, round.signature); }
-
-  // The first thread clears what a round leaves of its slots, when that is due.
-  TUTTI_INLINE void endSending(Round round) const {
-    if (!isWipeDue(round.number, BurstDepth) || at != 0 || isTiny()) return;
-    u32 inSlice = call.chunkBytes - inChunk() < call.sliceBytes ? call.chunkBytes - inChunk() : call.sliceBytes;
-    TUTTI_ROLLED
-    for (u32 peer = 0; peer < comm.ranks; peer++) {
-      u32 used = gives(comm.rank) && takes(peer) ? (inSlice + 7) / 8 * 16 : 16;
-      if (peer != comm.rank) wipe(line(boxes.outbox(peer), round).slot + used, comm.burst.slotBytes - used);
-    }
-  }
 
   TUTTI_INLINE bool exists() const {
     if (isTiny()) return at < call.rows * TinyRowBytes;

@@ -28,7 +28,7 @@ TUTTI_INLINE void copyPacks(void* to, const void* from, u32 bytes) {
 // A burst that is ragged, or part of a group.
 TUTTI_INLINE bool runBurstInBatch(const Communicator& comm, const Call& call, Counts& counts) {
   postNote(comm, call, counts.calls + 1, LaneBoxes{});
-  Burst<MaxBurstRanks, AnyBurst, LaneBoxes> burst{comm, call, {}, 8 * port::thread()};
+  Burst<MaxBurstRanks, AnyBurst, LaneBoxes> burst{{comm, call}, {}, 8 * port::thread()};
   TUTTI_ROLLED
   while (burst.exists() && burst.run(counts, false)) burst.at += 8 * port::threads();
   counts = afterBurst(counts, call);
@@ -127,7 +127,7 @@ struct ParameterBoxes {
 // The block has a thread for each pack of its slice.
 template <int Fan, u32 Stages>
 TUTTI_INLINE void runStages(const BurstLaunch& launch) {
-  Burst<Fan, Stages, ParameterBoxes> burst{launch.comm, launch.call, {launch}, 8 * port::thread()};
+  Burst<Fan, Stages, ParameterBoxes> burst{{launch.comm, launch.call}, {launch}, 8 * port::thread()};
   const State* state = launch.comm.state;
   port::awaitPredecessor();
   Counts counts = state->lanes[port::block()].counts;
@@ -170,7 +170,7 @@ TUTTI_INLINE void runStream(const StreamLaunch& launch) {
   }
   if constexpr (port::HasLL128) {
     if (!hasOffered || !lane.hasRunDirect)
-      isDone = isDone && runSlices<Fan>(launch, numberedSignature(call.signature, number), rounds);
+      isDone = isDone && runAllSlices<Fan>(launch, numberedSignature(call.signature, number), rounds);
   }
   finishWith(comm, isDone, [&] { lane.counts.calls = number, lane.streamRounds = rounds; });
 }

@@ -202,7 +202,8 @@ struct Communicator {
   State* state;
   Shape burst;
   u32 rank, ranks, laneBytes;
-  u16 isCounted, readsFar;
+  u8 isCounted, readsFar;
+  u16 peers;
 };
 
 constexpr u32 InlineBytes = 896;

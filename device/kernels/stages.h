@@ -1,6 +1,6 @@
 // The stages of an all-pairs plan, for one thread's part of every chunk. Bursts and streams both run them, each with
-// a Way that says where its packs lie and how they travel. Every rank hears from every peer in each round, so
-// two slots in turn need no credits.
+// a Way that says where its packs lie and how they travel. Every rank hears from every peer in each round, if only
+// by a flag, so two slots in turn need no credits.
 #pragma once
 
 #include "element.h"
@@ -8,13 +8,58 @@
 
 namespace tutti {
 
+// Calls body with each rank whose bit is set.
 template <int Fan, class Body>
-TUTTI_INLINE void eachPeer(const Communicator& comm, Body body) {
+TUTTI_INLINE void eachOf(u32 ranks, Body body) {
   TUTTI_UNROLL
-  for (u32 peer = 0; peer < Fan; peer++) {
-    if ((peer < 2 || peer < comm.ranks) && peer != comm.rank) body(peer);
+  for (u32 rank = 0; rank < Fan; rank++) {
+    if (ranks >> rank & 1) body(rank);
   }
 }
+
+// Makes a Way take its stages from the call, and allow ragged buffers.
+constexpr u32 AnyBurst = 0;
+
+// Who does what in a call, as sets of ranks. The twin of algo.direct.
+template <u32 Stages>
+struct Roles {
+  const Communicator& comm;
+  const Call& call;
+
+  TUTTI_INLINE bool does(u32 stages) const { return ((Stages == AnyBurst ? call.burst : Stages) & stages) != 0; }
+  TUTTI_INLINE bool hasTwoRounds() const { return does(Reduces) && does(Gathers); }
+  TUTTI_INLINE u32 root() const { return call.what & 0xfffff; }
+
+  TUTTI_INLINE u32 givers() const { return does(FromRoot) ? 1 << root() : ~0u; }
+  TUTTI_INLINE u32 takers() const { return does(ToRoot) ? 1 << root() : ~0u; }
+  // The ranks that have a chunk of their own between two rounds.
+  TUTTI_INLINE u32 owners() const { return hasTwoRounds() && does(FromRoot | ToRoot) ? ~(1 << root()) : ~0u; }
+  TUTTI_INLINE u32 chunks() const { return comm.ranks - (hasTwoRounds() && does(FromRoot | ToRoot)); }
+  TUTTI_INLINE bool isAmong(u32 ranks) const { return ranks >> comm.rank & 1; }
+
+  // The chunk of the input that a rank gets.
+  TUTTI_INLINE u32 inputOf(u32 rank) const {
+    if (!hasTwoRounds() || !does(FromRoot | ToRoot)) return does(Scatters) ? rank : 0;
+    return rank > root() ? rank - root() - 1 : rank - root() - 1 + comm.ranks;
+  }
+
+  // The chunk of the output that it gives.
+  TUTTI_INLINE u32 outputOf(u32 rank) const {
+    return hasTwoRounds() ? inputOf(rank) : does(Gathers) && !does(FromRoot) ? rank : 0;
+  }
+
+  // The peers that this rank sends data to in a round, and those that it gets data from.
+  struct Flow {
+    u32 to, from;
+  };
+
+  TUTTI_INLINE Flow flowOf(u32 senders, u32 receivers) const {
+    return {isAmong(senders) ? receivers & comm.peers : 0, isAmong(receivers) ? senders & comm.peers : 0};
+  }
+
+  TUTTI_INLINE Flow firstFlow() const { return flowOf(givers(), hasTwoRounds() ? owners() : takers()); }
+  TUTTI_INLINE Flow secondFlow() const { return flowOf(owners(), does(ToRoot) ? takers() : owners()); }
+};
 
 // Waits for one line in the slow path.
 template <class Wire>
@@ -36,16 +81,13 @@ struct Inputs {
   u64 scale;
 
   template <class PackOf>
-  TUTTI_INLINE Inputs(const Communicator& comm, const Call& call, Pack<Words> own, PackOf packOf)
+  TUTTI_INLINE Inputs(const Communicator& comm, const Call& call, PackOf packOf)
       : ranks(comm.ranks),
         arithmetic{call.type, call.fold, call.scaling == ByFactor},
         isDivided(call.scaling == Divided),
         scale(call.scalar) {
     TUTTI_UNROLL
-    for (u32 i = 0; i < Fan * Words; i++) {
-      u32 rank = i / Words, word = i % Words;
-      packs[rank].word[word] = rank == comm.rank ? own.word[word] : packOf(rank).word[word];
-    }
+    for (u32 rank = 0; rank < Fan; rank++) packs[rank] = packOf(rank);
   }
 
   template <class Element, bool OnlySum>
@@ -66,40 +108,40 @@ TUTTI_OUTLINE Pack<2> foldAny(Inputs<Fan, 2> inputs) {
                      [&](auto element) { return inputs.template foldAs<decltype(element), false>(); });
 }
 
-// Makes a Way take its stages from the call, and allow ragged buffers.
-constexpr u32 AnyBurst = 0;
-
 // wasAborted and the first round are first used after the input has been asked for, so that the caller's loads of
 // them overlap that. False means aborted.
 template <int Fan, class Way, class FirstRound>
 TUTTI_INLINE bool passStages(const Way& way, bool wasAborted, FirstRound firstRound) {
+  using Packed = typename Way::Packed;
   const Communicator& comm = way.comm;
-  typename Way::Packed own, packs[Fan]{};
+  // What is sent to a rank, and then what has come from it.
+  Packed own{}, packs[Fan]{};
+  auto flow = way.firstFlow();
   way.withLoader([&](auto load) {
-    own = load(way.does(Scatters) ? comm.rank : 0);
-    if (way.does(Scatters)) eachPeer<Fan>(comm, [&](u32 peer) { packs[peer] = load(peer); });
+    if (way.isAmong(way.givers() & way.owners())) own = load(way.inputOf(comm.rank));
+    if (way.does(Scatters)) eachOf<Fan>(flow.to, [&](u32 peer) { packs[peer] = load(way.inputOf(peer)); });
   });
   if (wasAborted) return false;
   auto round = firstRound();
   if (way.does(Scatters)) {
-    eachPeer<Fan>(comm, [&](u32 peer) { way.send(peer, round, packs[peer]); });
+    way.send(flow.to, round, [&](u32 peer) { return packs[peer]; });
   } else {
-    eachPeer<Fan>(comm, [&](u32 peer) { way.send(peer, round, own); });
+    way.send(flow.to, round, [&](u32) { return own; });
   }
-  way.endSending(round);
   if (way.does(Reduces)) {
-    if (!way.receive(packs, round)) return false;
-    own = way.fold(packs, own);
-    if (way.does(Gathers)) {
-      round = way.after(round);
-      eachPeer<Fan>(comm, [&](u32 peer) { way.send(peer, round, own); });
-      way.endSending(round);
-    }
+    if (!way.receive(flow.from, round, packs, own)) return false;
+    if (flow.from != 0) own = way.fold(packs);
+    if (way.does(Gathers)) way.send((flow = way.secondFlow()).to, round = way.after(round), [&](u32) { return own; });
   }
-  way.withStorer([&](auto store) { store(comm.rank, own); });
+  u32 sources = !way.isAmong(way.takers()) ? 0 : way.hasTwoRounds() ? way.owners() : way.givers();
+  way.withStorer([&](auto store) {
+    if (way.isAmong(sources)) store(way.outputOf(comm.rank), own);
+  });
   if (!way.does(Gathers)) return true;
-  if (!way.receive(packs, round)) return false;
-  way.withStorer([&](auto store) { eachPeer<Fan>(comm, [&](u32 peer) { store(peer, packs[peer]); }); });
+  if (!way.receive(flow.from, round, packs, own)) return false;
+  way.withStorer([&](auto store) {
+    eachOf<Fan>(sources & comm.peers, [&](u32 peer) { store(way.outputOf(peer), packs[peer]); });
+  });
   return true;
 }
 

@@ -54,7 +54,8 @@ TUTTI_OUTLINE void storeRaggedRow(char* row, int bytes, Pack<4> pack) {
 // stream is bound by its count of instructions, so with fixed Stages it leaves out what few calls need: buffers
 // must consist of whole, aligned packs, only the last chunk may be short, and a reduction must be a common sum.
 template <int Fan, u32 Stages>
-struct Stream {
+struct Stream : Roles<Stages> {
+  using Roles<Stages>::comm, Roles<Stages>::call, Roles<Stages>::hasTwoRounds, Roles<Stages>::chunks;
   static constexpr int Rows = MaxBurstRanks / Fan, Bytes = Rows * StreamRowBytes;
 
   struct Packed {
@@ -65,13 +66,9 @@ struct Stream {
     u32 number, signature;
   };
 
-  const Communicator& comm;
-  const Call& call;
   const StreamLaunch& launch;
   u32 inSlot;    // of this thread's first line
   u64 position;  // of the first row within its chunk
-
-  TUTTI_INLINE bool does(Stage stage) const { return ((Stages == AnyBurst ? call.burst : Stages) & stage) != 0; }
 
   template <class Body>
   static TUTTI_INLINE void eachRow(Body body) {
@@ -82,7 +79,7 @@ struct Stream {
   // The bytes that a chunk has from here on, as far as they matter.
   TUTTI_INLINE int left(u32 chunk) const {
     int64_t inChunk = call.chunkBytes - position, inBuffer = call.bytes - position;
-    if (does(Reduces) && does(Gathers)) inBuffer -= chunk * call.chunkBytes;
+    if (hasTwoRounds()) inBuffer -= chunk * call.chunkBytes;
     int64_t least = inChunk < inBuffer ? inChunk : inBuffer;
     return least < 0 ? 0 : least < 2 * Bytes ? least : 2 * Bytes;
   }
@@ -90,7 +87,7 @@ struct Stream {
   // Calls body with each row of a chunk, and with where this thread's pack lies if the chunk has it.
   template <class Body>
   TUTTI_INLINE void eachPack(char* buffer, u32 chunk, Body body) const {
-    int bytes = does(Reduces) && does(Gathers) && chunk == comm.ranks - 1 ? left(comm.ranks - 1) : left(0);
+    int bytes = hasTwoRounds() && chunk == chunks() - 1 ? left(chunks() - 1) : left(0);
     char* first = buffer + position + placeInStream() + chunk * call.chunkBytes;
     eachRow([&](int row) {
       if (placeInStream() + row * StreamRowBytes < bytes) body(row, first + row * StreamRowBytes);
@@ -108,7 +105,7 @@ struct Stream {
     });
   }
 
-  TUTTI_INLINE bool isFarFromEnds() const { return position > 0 && left(comm.ranks - 1) > Bytes + 4; }
+  TUTTI_INLINE bool isFarFromEnds() const { return position > 0 && left(chunks() - 1) > Bytes + 4; }
 
   // One branch serves all chunks, since each join waits for the loads before it.
   template <class Body>
@@ -139,8 +136,7 @@ struct Stream {
 
   template <class Body>
   TUTTI_INLINE void withStorer(Body body) const {
-    body([&](u32 rank, const Packed& packed) {
-      u32 chunk = does(Gathers) ? rank : 0;
+    body([&](u32 chunk, const Packed& packed) {
       if (Stages != AnyBurst || (!call.isMisaligned && isFarFromEnds())) {
         eachPack(call.output, chunk, [&](int row, char* at) { port::storeOnce(at, packed.rows[row]); });
       } else {
@@ -156,39 +152,59 @@ struct Stream {
     return {bulk + (inSlot + round.number % BurstDepth * launch.slots.slotBytes), round.number, round.signature};
   }
 
-  TUTTI_INLINE void send(u32 peer, Round round, const Packed& packed) const {
-    eachRow([&](int row) { LL128Wire::store(lines(launch.outgoing[peer], round), row, packed.rows[row]); });
+  // The last 16 bytes of one of this warp's lines.
+  TUTTI_INLINE Port flagsOf(char* bulk, u32 line, Round round) const {
+    return lines(bulk + 128 * line + 112 - 16 * (port::thread() % port::WarpSize), round);
   }
 
-  TUTTI_INLINE void endSending(Round) const {}
+  // Where no data flows, the flags of the first line still do.
+  template <class PackedFor>
+  TUTTI_INLINE void send(u32 withData, Round round, PackedFor packedFor) const {
+    eachOf<Fan>(withData, [&](u32 peer) {
+      eachRow([&](int row) { LL128Wire::store(lines(launch.outgoing[peer], round), row, packedFor(peer).rows[row]); });
+    });
+    if (u32 peer = port::thread() % port::WarpSize;
+        this->does(FromRoot | ToRoot) && (comm.peers & ~withData) >> peer & 1) {
+      Port to = flagsOf(launch.outgoing[peer], 0, round);
+      port::storeRelaxed(pairAt(to, 0), {0, LL128Wire::flags(to)});
+    }
+  }
 
-  TUTTI_INLINE bool receive(Packed (&packs)[Fan], Round round) const {
-    Pair loaded[Fan][Rows]{};
+  // A rank that sends no data seems to have sent this one's own, except that the root of a broadcast keeps its input.
+  TUTTI_INLINE bool receive(u32 withData, Round round, Packed (&packs)[Fan], const Packed& own) const {
+    // Polling for a flag alone spares the cache all the rest. But mostly, the data has come.
+    bool mustPoll = this->does(FromRoot | ToRoot);
     TUTTI_ROLLED
-    for (;;) {
-      eachPeer<Fan>(comm, [&](u32 peer) {
+    do {
+      if (mustPoll && !awaitFlags(withData, round)) return false;
+      Pair loaded[Fan][Rows];
+      TUTTI_UNROLL
+      for (int i = 0; i < Fan * Rows; i++) {
+        Pair kept = pairOf(packs[i / Rows].rows[i % Rows]), mine = pairOf(own.rows[i % Rows]);
+        bool keeps = this->does(FromRoot);
+        loaded[i / Rows][i % Rows] = {keeps ? kept.first : mine.first, keeps ? kept.second : mine.second};
+      }
+      eachOf<Fan>(withData, [&](u32 peer) {
         eachRow([&](int row) { LL128Wire::load(loaded[peer][row], lines(launch.incoming[peer], round), row); });
       });
       bool hasArrived = true;
-      eachPeer<Fan>(comm, [&](u32 peer) {
+      eachOf<Fan>(withData, [&](u32 peer) {
         eachRow([&](int row) { hasArrived &= LL128Wire::hasArrived(loaded[peer][row], lines(nullptr, round)); });
       });
-      if (LL128Wire::forAllInLine(hasArrived)) break;
-      if (!awaitFlags(round)) return false;
       TUTTI_UNROLL
-      for (int i = 0; i < Fan * Rows; i++) loaded[i / Rows][i % Rows] = {};
-    }
-    TUTTI_UNROLL
-    for (int i = 0; i < Fan * Rows; i++) packs[i / Rows].rows[i % Rows] = LL128Wire::unpack(loaded[i / Rows][i % Rows]);
+      for (int i = 0; i < Fan * Rows; i++)
+        packs[i / Rows].rows[i % Rows] = LL128Wire::unpack(loaded[i / Rows][i % Rows]);
+      mustPoll = !LL128Wire::forAllInLine(hasArrived);
+    } while (mustPoll);
     return true;
   }
 
-  // Each thread waits for the flags of one line, which spares the cache all the rest.
-  TUTTI_INLINE bool awaitFlags(Round round) const {
-    u32 me = port::thread() % port::WarpSize, peer = me / (4 * Rows);
+  // Each thread waits for one line.
+  TUTTI_INLINE bool awaitFlags(u32 withData, Round round) const {
+    u32 me = port::thread() % port::WarpSize, peer = me / (4 * Rows), line = me % (4 * Rows);
     bool isAlive = true;
-    if (peer < comm.ranks && peer != comm.rank) {
-      Port flags = lines(launch.incoming[peer] + me % (4 * Rows) * 128 + 112 - 16 * me, round);
+    if ((line == 0 ? comm.peers : withData) >> peer & 1) {
+      Port flags = flagsOf(launch.incoming[peer], line, round);
       TUTTI_ROLLED
       for (u32 polls = 1; isAlive && !StreamFlags::hasArrived(loadLine(flags), flags); polls++, port::pause()) {
         if (polls != EagerPolls) continue;
@@ -199,25 +215,34 @@ struct Stream {
     return LL128Wire::forAllInLine(isAlive);
   }
 
-  TUTTI_INLINE Packed fold(const Packed (&packs)[Fan], Packed own) const {
+  TUTTI_INLINE Packed fold(const Packed (&packs)[Fan]) const {
+    Packed result{};
+    if (this->does(FromRoot)) {
+      // All but the root's are zeros.
+      TUTTI_UNROLL
+      for (int i = 0; i < Fan * Rows * 4; i++)
+        result.rows[i / 4 % Rows].word[i % 4] |= packs[i / 4 / Rows].rows[i / 4 % Rows].word[i % 4];
+      return result;
+    }
     auto sum = [&](auto element) {
       eachRow([&](int row) {
-        Inputs<Fan, 4> inputs(comm, call, own.rows[row], [&](u32 rank) { return packs[rank].rows[row]; });
-        own.rows[row] = inputs.template foldAs<decltype(element), true>();
+        Inputs<Fan, 4> inputs(comm, call, [&](u32 rank) { return packs[rank].rows[row]; });
+        result.rows[row] = inputs.template foldAs<decltype(element), true>();
       });
     };
     withCommonSum(call.type, call.fold, sum, [&] {
       TUTTI_UNROLL
       for (int i = 0; i < 2 * Rows && Stages == AnyBurst; i++) {
-        auto half = [&](const Packed& of) {
-          return Pack<2>{{of.rows[i / 2].word[i % 2 * 2], of.rows[i / 2].word[i % 2 * 2 + 1]}};
+        int row = i / 2, word = i % 2 * 2;
+        auto half = [&](u32 rank) {
+          return Pack<2>{{packs[rank].rows[row].word[word], packs[rank].rows[row].word[word + 1]}};
         };
-        Pack<2> folded = foldAny(Inputs<Fan, 2>(comm, call, half(own), [&](u32 rank) { return half(packs[rank]); }));
-        own.rows[i / 2].word[i % 2 * 2] = folded.word[0];
-        own.rows[i / 2].word[i % 2 * 2 + 1] = folded.word[1];
+        Pack<2> folded = foldAny(Inputs<Fan, 2>(comm, call, half));
+        result.rows[row].word[word] = folded.word[0];
+        result.rows[row].word[word + 1] = folded.word[1];
       }
     });
-    return own;
+    return result;
   }
 };
 
@@ -233,7 +258,7 @@ TUTTI_INLINE bool runSlices(const StreamLaunch& launch, u32 signature, u32& roun
        start += call.lanes * call.sliceBytes) {
     TUTTI_ROLLED
     for (u32 part = warp; part * Way::Bytes < call.sliceBytes; part += port::threads() / port::WarpSize) {
-      Way way{launch.burst.comm, call, launch, slots + part * Way::Rows * SlotRowBytes, start + part * Way::Bytes};
+      Way way{{launch.burst.comm, call}, launch, slots + part * Way::Rows * SlotRowBytes, start + part * Way::Bytes};
       if (!passStages<Fan>(way, false, [&] { return typename Way::Round{rounds + 1, signature}; })) return false;
     }
     rounds += roundsOf(call);
@@ -241,21 +266,26 @@ TUTTI_INLINE bool runSlices(const StreamLaunch& launch, u32 signature, u32& roun
   return true;
 }
 
+// Runs the code for these stages if they are among those listed, and otherwise the last.
+template <int Fan, u32 First, u32... Rest>
+TUTTI_INLINE bool runSlicesAs(u32 stages, const StreamLaunch& launch, u32 signature, u32& rounds) {
+  if constexpr (sizeof...(Rest) > 0) {
+    if (stages != First) return runSlicesAs<Fan, Rest...>(stages, launch, signature, rounds);
+  }
+  return runSlices<Fan, First>(launch, signature, rounds);
+}
+
 template <int Fan>
-TUTTI_INLINE bool runSlices(const StreamLaunch& launch, u32 signature, u32& rounds) {
+TUTTI_INLINE bool runAllSlices(const StreamLaunch& launch, u32 signature, u32& rounds) {
+  constexpr u32 TwoShot = Scatters | Reduces | Gathers;
   const Call& call = launch.burst.call;
-  bool isCommon =
-      withCommonSum(call.type, call.fold, [](auto) { return true; }, [&] { return !(call.burst & Reduces); });
+  bool isCommon = withCommonSum(
+      call.type, call.fold, [](auto) { return true; }, [&] { return (call.burst & (Reduces | FromRoot)) != Reduces; });
   bool isPlain = isCommon && !call.isMisaligned && call.bytes % 16 == 0 && call.chunkBytes >= 128 * MaxBurstRanks;
   // clang-format off
-  switch (isPlain ? call.burst : AnyBurst) {
-    case Scatters | Reduces | Gathers: return runSlices<Fan, Scatters | Reduces | Gathers>(launch, signature, rounds);
-    case Spreads | Reduces: return runSlices<Fan, Spreads | Reduces>(launch, signature, rounds);
-    case Scatters | Reduces: return runSlices<Fan, Scatters | Reduces>(launch, signature, rounds);
-    case Spreads | Gathers: return runSlices<Fan, Spreads | Gathers>(launch, signature, rounds);
-    case Scatters | Gathers: return runSlices<Fan, Scatters | Gathers>(launch, signature, rounds);
-    default: return runSlices<Fan, AnyBurst>(launch, signature, rounds);
-  }
+  return runSlicesAs<Fan, TwoShot, Spreads | Reduces, Scatters | Reduces, Spreads | Gathers, Scatters | Gathers, TwoShot | FromRoot, TwoShot | ToRoot,
+                     Spreads | Gathers | FromRoot, Scatters | Gathers | FromRoot, Spreads | Reduces | ToRoot, Spreads | Gathers | ToRoot, AnyBurst>(
+      isPlain ? call.burst : AnyBurst, launch, signature, rounds);
   // clang-format on
 }
 

@@ -42,7 +42,7 @@ TUTTI_INLINE bool runRow(const Wave& wave, Counts counts, bool wasAborted) {
   counts.calls += index;
   counts.rows += wave.firstRow[index];
   postNoteTo(at / 8, wave.comm, call, counts.calls + 1, WaveBoxes{wave});
-  return Burst<MaxBurstRanks, AnyBurst, WaveBoxes>{wave.comm, call, {wave}, at}.run(counts, wasAborted);
+  return Burst<MaxBurstRanks, AnyBurst, WaveBoxes>{{wave.comm, call}, {wave}, at}.run(counts, wasAborted);
 }
 
 // One thread of each block calls it when that is done. The first block moves the counts on, once no

@@ -10,6 +10,10 @@ constexpr int SlotRowBytes = port::WarpSize * 16;
 
 TUTTI_INLINE Pair* pairAt(const Port& port, int row) { return reinterpret_cast<Pair*>(port.slot + row * SlotRowBytes); }
 
+TUTTI_INLINE Pair pairOf(const Pack<4>& pack) {
+  return {pack.word[0] | u64{pack.word[1]} << 32, pack.word[2] | u64{pack.word[3]} << 32};
+}
+
 // A protocol in which each thread's pack stands alone.
 template <int PackWords>
 struct PlainRows {
@@ -93,8 +97,7 @@ struct LL128Wire {
   }
 
   static TUTTI_INLINE void store(const Port& to, int row, const Pack<4>& pack) {
-    Pair pair{pack.word[0] | u64{pack.word[1]} << 32,
-              holdsFlags() ? flags(to) : pack.word[2] | u64{pack.word[3]} << 32};
+    Pair pair{pairOf(pack).first, holdsFlags() ? flags(to) : pairOf(pack).second};
     port::warpBarrier();
     port::storeRelaxed(pairAt(to, row), pair);
   }

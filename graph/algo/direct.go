@@ -96,14 +96,20 @@ func TwoShot(r Request) *plan.Plan {
 	case r.Kind == coll.AllReduce && ranks > 1:
 		return r.allPairs(plan.Scatters | plan.Reduces | plan.Gathers)
 	case r.Kind == coll.Reduce && ranks > 2:
-		return build(r, ranks-1, 2, r.twoShotReduce)
+		return r.rootedTwoShot(plan.ToRoot, r.twoShotReduce)
 	case r.Kind == coll.Broadcast && ranks > 2:
-		return build(r, ranks-1, 2, r.twoShotBroadcast)
+		return r.rootedTwoShot(plan.FromRoot, r.twoShotBroadcast)
 	}
 	return nil
 }
 
 // In the rooted calls the root owns no chunk, as its links are the busiest.
+func (r Request) rootedTwoShot(way plan.Stages, steps func(me int) []plan.Step) *plan.Plan {
+	p := build(r, len(r.Order)-1, 2, steps)
+	p.Stages = plan.Scatters | plan.Reduces | plan.Gathers | way
+	return p
+}
+
 func (r Request) chunkOf(owner int) int { return (owner - r.Root - 1 + len(r.Order)) % len(r.Order) }
 
 func (r Request) otherOwners(me int) []int {

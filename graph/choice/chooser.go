@@ -2,9 +2,7 @@ package choice
 
 import (
 	"cmp"
-	"os"
 	"slices"
-	"strconv"
 
 	"tutti/core/coll"
 	"tutti/core/config"
@@ -183,10 +181,11 @@ func (c *Chooser) optionInside(algorithm *Algorithm, protocol fifo.Protocol, byt
 		o.Microseconds = c.machine.time(o, costs)
 		return o
 	}
-	if slot := c.geometry.BurstSlotBytes; protocol == fifo.LL && first.Stages != 0 && bytes <= uint64(lanes*protocol.Payload(slot)) {
+	canBurst := first.Stages != 0 && (first.Hops == 1 || !first.Kind.Rooted())
+	if slot := c.geometry.BurstSlotBytes; protocol == fifo.LL && canBurst && bytes <= uint64(lanes*protocol.Payload(slot)) {
 		return with(first.Stages, profile.Burst, slot)
 	}
-	if slot := c.geometry.StreamSlotBytes; protocol == fifo.LL128 && first.Stages != 0 && !first.Kind.Rooted() && slot > 0 {
+	if slot := c.geometry.StreamSlotBytes; protocol == fifo.LL128 && first.Stages != 0 && slot > 0 {
 		rows := fifo.StreamRows(c.machine.Ranks())
 		cut := cutRows(bytes, rows*fifo.StreamRowBytes, lanes, profile.Stream.MinSliceBytes, slot/rows)
 		o := Option{Algorithm: algorithm, Protocol: protocol, Burst: first.Stages, Cut: cut}
@@ -194,9 +193,6 @@ func (c *Chooser) optionInside(algorithm *Algorithm, protocol fifo.Protocol, byt
 		return o
 	}
 	slot := c.geometry.SlotBytes[fifo.Collective.With(protocol)]
-	if x, err := strconv.Atoi(os.Getenv("X_SLICE")); err == nil {
-		return with(0, profile.Protocols[protocol], min(slot, x<<10))
-	}
 	best := with(0, profile.Protocols[protocol], slot)
 	// Shorter slices cost more ticks, and may spare the trip to memory.
 	if cached := c.cachedSlotBytes(algorithm.load, protocol); profile.CacheBytes > 0 && cached < slot && best.Ticks > 1 {

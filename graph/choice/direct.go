@@ -16,7 +16,11 @@ func (m *Machine) CanRunDirect() bool {
 // of the chosen way. It has the same lanes and gives the same bits, and no link carries more.
 func (c *Chooser) Direct(call Call, chosen Option) (Option, bool) {
 	// Below leastBytes, agreeing costs more than the copies. Such slices keep a step's count of units small.
-	const leastBytes, maxSlice, packBytes = 256 << 10, 2 << 20, 16
+	const maxSlice, packBytes = 2 << 20, 16
+	leastBytes := uint64(256 << 10)
+	if chosen.IsStream() {
+		leastBytes = 2 << 20
+	}
 	input, output := call.Kind.Extent(c.machine.Ranks(), true)
 	if chosen.Family > TwoShot || chosen.Burst != 0 && !chosen.IsStream() || call.Op == coll.PreMulSum || call.Bytes%packBytes != 0 ||
 		call.Bytes*uint64(max(input, output)) < leastBytes || !c.machine.CanRunDirect() {

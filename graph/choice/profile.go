@@ -38,14 +38,14 @@ type ProtocolCosts struct {
 // SharedGPU is for ranks that all run at once on one GPU. It is fitted to measurements on an H100.
 var SharedGPU = &Profile{
 	Name: "shared GPU", MinLanes: 64, MaxLanes: 64, TickBytes: 4 << 20, Launch: 1.25,
-	MemoryBandwidth: 2.7e6, CacheBandwidth: 6.5e6, CacheBytes: 24 << 20,
+	MemoryBandwidth: 2.7e6, CacheBandwidth: 3.9e6, CacheBytes: 24 << 20,
 	Protocols: [fifo.Protocols]ProtocolCosts{
 		fifo.LL:     {Hop: 0.5, Step: 1.35, Op: 0.21, LaneBandwidth: 32e3, MinSliceBytes: 512},
-		fifo.Simple: {Hop: 1.3, Step: 2.1, Op: 0.25, LaneBandwidth: 66e3, MinSliceBytes: 2048},
+		fifo.Simple: {Hop: 1.6, Step: 2.7, Op: 0.25, LaneBandwidth: 66e3, MinSliceBytes: 2048},
 		fifo.LL128:  {Hop: 0.63, Step: 1.2, Op: 0.37, LaneBandwidth: 29e3, MinSliceBytes: 1920},
 	},
 	Burst:  ProtocolCosts{Hop: 0.68, Op: 0.11, LaneBandwidth: 56e3, MinSliceBytes: 1024},
-	Stream: ProtocolCosts{Hop: 1, Step: 0.3, Op: 0.05, LaneBandwidth: 56e3, MinSliceBytes: 1792},
+	Stream: ProtocolCosts{Hop: 0.9, Step: 0.1, Op: 0.3, LaneBandwidth: 100e3, MinSliceBytes: 1792},
 }
 
 // NVLink is for GPUs that NVLink joins in a ring. PCIe is for all others. Their kernels' costs are

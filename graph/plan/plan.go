@@ -95,7 +95,7 @@ type Op struct {
 type Step []Op
 
 // Stages describes a plan in which data goes straight from rank to rank. The kernels
-// run a small call of such a plan from this description alone, in one burst.
+// run such a plan from this description alone, in one burst or a stream of them.
 type Stages uint8
 
 const (
@@ -107,9 +107,9 @@ const (
 	Reduces
 	// Gathers stores what each peer sends in its chunk of the output. With Reduces, each sends its result.
 	Gathers
-	// FromRoot leaves out all inputs but the root's. The output is then one chunk.
+	// FromRoot leaves out all inputs but the root's. Without Reduces, the output is then one chunk.
 	FromRoot
-	// ToRoot leaves out all outputs but the root's.
+	// ToRoot leaves out all outputs but the root's. With either of these, and both Reduces and Gathers, the root owns no chunk.
 	ToRoot
 )
 
@@ -126,7 +126,7 @@ type Plan struct {
 	// Hops is the length of the longest chain of messages. InsideHops are those of them that are known
 	// to stay in a node of the Layout. Only the cost model uses them.
 	Hops, InsideHops int
-	// Stages is set if the plan was written from them.
+	// Stages is set if they describe the plan.
 	Stages Stages
 	// Layout gives the nodes for Summed, Spread and Switch. Without it all ranks are one node.
 	Layout *Layout

@@ -31,6 +31,7 @@ const Gpu& described(int ordinal) { return machine().gpus[gpuOf(ordinal)]; }
 
 int attributeOf(int ordinal, int attribute) {
   const Gpu& gpu = described(ordinal);
+  require(attribute <= 131 || driverVersion() >= (attribute == 132 ? 12010 : 12030));
   // clang-format off
   switch (attribute) {
     case 1: return MaxBlockThreads;

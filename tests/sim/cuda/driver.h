@@ -12,7 +12,8 @@
 
 namespace sim::cuda {
 
-constexpr int DriverVersion = 12090;
+// 12090, unless TUTTI_SIM_CUDA_VERSION names an older one. What came later is then missing.
+int driverVersion();
 
 void requireCallable();
 // Throws if this is the call that cuSimFailCall has chosen.

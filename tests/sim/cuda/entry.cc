@@ -1,6 +1,7 @@
 // The entry points that work before cuInit.
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -28,6 +29,11 @@ int callsUntilFailure = 0;
 
 }  // namespace
 
+int driverVersion() {
+  static const char* chosen = std::getenv("TUTTI_SIM_CUDA_VERSION");
+  return chosen != nullptr ? std::atoi(chosen) : 12090;
+}
+
 void failIfDue(const char* name) {
   if (callsUntilFailure == 0) return;
   for (const char* needsNothing :
@@ -46,17 +52,18 @@ ENTRY_POINT cuSimFailCall(int count, int* left) {
 
 ENTRY_POINT cuGetProcAddress_v2(const char* name, void** address, int version, u64 flags, int* outcome) {
   constexpr u64 PerThreadDefaultStream = 2;
-  if (name == nullptr || address == nullptr || version > DriverVersion) return InvalidValue;
+  if (name == nullptr || address == nullptr || version > driverVersion()) return InvalidValue;
   if (flags == PerThreadDefaultStream) return NotSupported;
   std::string exported = exportedName(name, version);
   *address = ownSymbol(exported + "_v2");
   if (*address == nullptr) *address = ownSymbol(exported);
+  if (version < 12010 && std::strstr(name, "cuMulticast") != nullptr) *address = nullptr;
   setOptional(outcome, *address == nullptr);
   return Success;
 }
 
 ENTRY_POINT cuDriverGetVersion(int* version) {
-  setOptional(version, DriverVersion);
+  setOptional(version, driverVersion());
   return version != nullptr ? Success : InvalidValue;
 }
 
