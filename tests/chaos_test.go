@@ -160,7 +160,8 @@ func (o *ordeal) judge(err error) {
 		for _, rank := range culprits {
 			names = append(names, fmt.Sprintf(`process %d\b`, o.processes[rank]), fmt.Sprintf(`in init for (rank|ranks [0-9, ]*) ?\b%d\b`, rank))
 		}
-		if slices.Contains(culprits, 0) {
+		// A rank that comes to init after the others have failed and exited finds nobody to tell it why.
+		if slices.Contains(culprits, 0) || o.world == nil {
 			names = append(names, "the process that made commId")
 		}
 		wantText(err, strings.Join(names, "|"))

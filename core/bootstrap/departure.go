@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -200,7 +201,7 @@ func hasGone(err error) bool {
 func (n *node) absence(rank int, err error) *Departure {
 	who := n.describe(rank)
 	if !hasGone(err) {
-		return &Departure{Cause: fault.Flatten(explain(err, who))}
+		return &Departure{Cause: fault.Flatten(fmt.Errorf("%s could not connect: %w", n.describe(n.rank), explain(err, who)))}
 	}
 	select {
 	case <-n.hasFirstLeaver:

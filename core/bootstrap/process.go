@@ -15,6 +15,8 @@ var (
 	processKey = sync.OnceValue(rand.Text)
 	// processName tells a root which ranks share its process, across pid namespaces.
 	processName = sync.OnceValue(rand.Text)
+	// makersRoot is the root of those ids.
+	makersRoot = newRoot(makersSecret, false)
 )
 
 func makersSecret(subject uint64) []byte {
@@ -43,7 +45,7 @@ func boardFor(settings *config.Sockets, fixedRoot []netip.Addr) (*switchboard.Bo
 	if board := boards.open[key]; board != nil {
 		return board, nil
 	}
-	board, err := switchboard.Open(key.Listening, key.root, newRoot(makersSecret, false))
+	board, err := switchboard.Open(key.Listening, key.root, makersRoot)
 	if err != nil {
 		return nil, err
 	}

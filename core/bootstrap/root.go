@@ -211,6 +211,16 @@ func (r *root) fail(subject uint64, m *meeting, failure *fault.Error) {
 	}
 }
 
+// withdraw fails the meeting in which a rank of the root's own process still waits, if any. Once it returns, the
+// guests have heard of any failure, so the process may exit.
+func (r *root) withdraw(subject uint64, a *arrival, failure *fault.Error) {
+	r.locked(func() {
+		if m := r.meetings[subject]; m != nil && m.guests[a.seat()] != nil {
+			r.fail(subject, m, failure)
+		}
+	})
+}
+
 // close sends away the ranks that still wait.
 func (r *root) close(failure *fault.Error) {
 	r.locked(func() {

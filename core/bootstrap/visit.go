@@ -168,6 +168,7 @@ func (v *visit) end(failure *fault.Error) {
 		v.root.close(failure)
 		v.board.Close()
 	}
+	makersRoot.withdraw(v.id.subject(), &v.arrival, failure)
 	if c := v.conn.Load(); c != nil {
 		_ = c.Send(remark{failure})
 		c.Close()

@@ -28,6 +28,7 @@ const (
 	KernelStream4
 	KernelStream8
 	KernelWave
+	KernelSwap
 	Kernels
 )
 
@@ -35,7 +36,7 @@ const (
 func (k Kernel) Name() string {
 	return [Kernels]string{
 		"tuttiRun", "tuttiExchange", "tuttiUpload", "tuttiArrive", "tuttiBurst2", "tuttiBurst4", "tuttiBurst8",
-		"tuttiStream2", "tuttiStream4", "tuttiStream8", "tuttiWave",
+		"tuttiStream2", "tuttiStream4", "tuttiStream8", "tuttiWave", "tuttiSwap",
 	}[k]
 }
 
@@ -56,10 +57,12 @@ type Encoder struct {
 	burst   *BurstLaunch
 	stream  *StreamLaunch
 	wave    *Wave
+	swap    *Swap
 	upload  *Upload
 	arrival *Arrival
 	crowd   *atomic.Int32
 	store   *Store
+	links   []fifo.Link
 	// mostThreads is the size of the current batch's largest block, which threadLimit bounds.
 	lanes, threadLimit, mostThreads int
 	// The launch being encoded.
@@ -92,7 +95,7 @@ func NewEncoder(store *Store, w device.Wiring) *Encoder {
 	e := &Encoder{
 		launch: &Launch{Communicator: comm, OwnView: w.OwnView, AllView: w.AllView, Seats: comm.Ranks, JobRanks: uint32(w.JobRanks)},
 		burst:  &BurstLaunch{Communicator: comm}, upload: new(Upload), arrival: &Arrival{comm, w.Turnstile},
-		crowd: cmp.Or(w.Crowd, new(atomic.Int32)), store: store,
+		crowd: cmp.Or(w.Crowd, new(atomic.Int32)), store: store, links: w.Links,
 		lanes: g.Lanes, threadLimit: ThreadLimit(w.MaxThreads),
 	}
 	if w.Proxy != nil {
@@ -109,6 +112,7 @@ func NewEncoder(store *Store, w device.Wiring) *Encoder {
 	}
 	e.stream = newStreamLaunch(e.burst, w)
 	e.wave = &Wave{Communicator: comm, Inboxes: e.burst.Inboxes, Outboxes: e.burst.Outboxes}
+	e.swap = &Swap{Communicator: comm, Slots: e.launch.Shapes[fifo.Exchange.With(fifo.LL)]}
 	return e
 }
 
@@ -330,7 +334,15 @@ func firstRound(transfers []device.Transfer) (count, queues int) {
 	return count, queues
 }
 
+func encodeTransfer(t *device.Transfer) Transfer {
+	signature := t.Signature()
+	return Transfer{t.Buffer, t.Bytes, signature.What(), signature.Hash(), uint32(t.SliceBytes), uint16(t.Lanes), t.Protocol}
+}
+
 func (e *Encoder) launchTransfers(transfers []device.Transfer, queues int, to Launcher) error {
+	if e.fitsSwap(transfers, queues) {
+		return e.launchSwap(transfers, to)
+	}
 	at := queues * queueBytes
 	e.start(at+len(transfers)*transferBytes, queues)
 	for q := range queues {
@@ -340,11 +352,9 @@ func (e *Encoder) launchTransfers(transfers []device.Transfer, queues int, to La
 		}
 		copy(e.data[q*queueBytes:], bytesOf(&queue))
 		for i := range queue.Transfers {
-			t, signature := &transfers[i], transfers[i].Signature()
-			at += copy(e.data[at:], bytesOf(&Transfer{
-				t.Buffer, t.Bytes, signature.What(), signature.Hash(), uint32(t.SliceBytes), uint16(t.Lanes), t.Protocol,
-			}))
-			e.fit(t.Cut, queues)
+			encoded := encodeTransfer(&transfers[i])
+			at += copy(e.data[at:], bytesOf(&encoded))
+			e.fit(transfers[i].Cut, queues)
 		}
 		transfers = transfers[queue.Transfers:]
 	}

@@ -203,6 +203,27 @@ type Wave struct {
 	Calls    [WaveCalls]TinyCall
 }
 
+// SwapParcels bounds a Swap.
+const SwapParcels = 8
+
+// Parcel is a transfer of a Swap, with the first lane's boxes of its peer.
+type Parcel struct {
+	Transfer      Transfer
+	Inbox, Outbox uintptr
+	Seat, IsSend  uint32
+	_             uint64
+}
+
+// Swap is the parameter of tuttiSwap.
+type Swap struct {
+	Communicator
+	Slots Shape
+	// Couriers is the number of threads for each parcel.
+	Couriers uint32
+	_        uint32
+	Parcels  [SwapParcels]Parcel
+}
+
 // Arrival is the parameter of tuttiArrive.
 type Arrival struct {
 	Communicator

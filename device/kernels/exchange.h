@@ -13,6 +13,10 @@ TUTTI_INLINE void seekTransfer(Cursor& cursor, const Transfer* transfers, Queue 
   cursor.isStarted = false;
 }
 
+TUTTI_INLINE void noteTransfer(Note* notes, u32 number, const Transfer& transfer) {
+  port::storeRelaxed(notes + number % NoteDepth, makeNote(number, transfer.what, transfer.bytes));
+}
+
 // Numbers a transfer. The first lane also notes its size, for a receiver that stalls.
 TUTTI_INLINE void startTransfer(Cursor& cursor, const Transfer& transfer, Queue queue) {
   Peer& link = peerAt(queue.seat);
@@ -23,7 +27,7 @@ TUTTI_INLINE void startTransfer(Cursor& cursor, const Transfer& transfer, Queue 
   Note* notes = queue.isSend           ? outbox->sends
                 : isRemote(queue.seat) ? outbox->calls
                                        : block().state->receives[queue.seat];
-  port::storeRelaxed(notes + number % NoteDepth, makeNote(number, transfer.what, transfer.bytes));
+  noteTransfer(notes, number, transfer);
 }
 
 TUTTI_OUTLINE void persistInQueue(Cursor& cursor, u32 seat) { persist(cursor.stall, seat); }

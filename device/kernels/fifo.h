@@ -18,6 +18,11 @@ TUTTI_INLINE u32 depthOf(Protocol protocol) { return protocol == LL ? LLDepth : 
 // Makes a call's signature unique among the calls that a lane has served.
 TUTTI_INLINE u32 numberedSignature(u32 signature, u32 number) { return signature + number * 0x9e3779b1u; }
 
+// Whether a message's slot is free, by the count of those that the peer has consumed.
+TUTTI_INLINE bool isCovered(u32 number, u32 credit, Protocol protocol) {
+  return static_cast<int32_t>(number - credit) < static_cast<int32_t>(depthOf(protocol));
+}
+
 TUTTI_INLINE bool isWipeDue(u32 number, u32 depth) { return number % LLWipePeriod >= LLWipePeriod - depth; }
 
 TUTTI_INLINE Port llPort(char* slot, u32 number, u32 signature) {
@@ -120,18 +125,14 @@ struct Message {
     return isSend && isRemote(seat) ? &outbox()->labels[number % SimpleDepth] : nullptr;
   }
 
-  TUTTI_INLINE bool isCoveredBy(u32 credit) const {
-    return static_cast<int32_t>(number - credit) < static_cast<int32_t>(depthOf(protocol));
-  }
-
   // Whether a send has a free slot, or a Simple message has arrived. One load serves both, so that
   // the threads of a warp wait side by side.
   TUTTI_INLINE bool poll() const {
     u32& credit = link().credit[fifoClass];
-    if (isSend && isCoveredBy(credit)) return true;
+    if (isSend && isCovered(number, credit, protocol)) return true;
     u64 seen = port::loadAcquire(isSend ? &inbox()->consumed[fifoClass] : &ready(inbox())->flag);
     if (isSend) credit = seen;
-    return isSend ? isCoveredBy(seen) : seen == flag();
+    return isSend ? isCovered(number, seen, protocol) : seen == flag();
   }
 
   // Call once the slot is this rank's to touch, and before the barrier that starts the step.

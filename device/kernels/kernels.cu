@@ -4,6 +4,7 @@
 #include "collective.h"
 #include "exchange.h"
 #include "stream.h"
+#include "swap.h"
 #include "turnstile.h"
 #include "wave.h"
 
@@ -76,6 +77,12 @@ TUTTI_INLINE void runWave(const Wave& wave) {
   port::awaitPredecessor();
   Counts counts = wave.comm.state->lanes[0].counts;
   finishWith(wave.comm, runRow(wave, counts, wave.comm.state->isAborted), [&] { leaveWave(wave, counts); });
+}
+
+TUTTI_INLINE void serveSwap(const Swap& swap) {
+  Courier me{swap, swap.parcels[port::thread() / swap.couriers], port::thread() % swap.couriers};
+  port::awaitPredecessor();
+  finishWith(swap.comm, runSwap(swap, me), [] {});
 }
 
 // Loads the lane, and the batch if that is in the parameters. Then it runs the batch and stores the lane.
@@ -195,6 +202,9 @@ TUTTI_KERNEL(tuttiStream8, tutti::MaxThreads, 1, tutti::StreamLaunch, launch) { 
 
 // A batch of tiny bursts.
 TUTTI_KERNEL(tuttiWave, tutti::MaxThreads, 1, tutti::Wave, wave) { tutti::runWave(wave); }
+
+// A batch of a few small transfers.
+TUTTI_KERNEL(tuttiSwap, tutti::MaxThreads, 1, tutti::Swap, swap) { tutti::serveSwap(swap); }
 
 TUTTI_KERNEL(tuttiArrive, 1, 1, tutti::Arrival, arrival) { tutti::arrive(arrival); }
 

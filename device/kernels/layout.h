@@ -261,6 +261,22 @@ struct Wave {
   TinyCall calls[WaveCalls];
 };
 
+constexpr u32 SwapParcels = 8;
+
+struct Parcel {
+  Transfer transfer;
+  char* inbox;
+  char* outbox;
+  u32 seat, isSend;
+};
+
+struct Swap {
+  Communicator comm;
+  Shape slots;
+  u32 couriers;
+  Parcel parcels[SwapParcels];
+};
+
 struct Arrival {
   Communicator comm;
   Turnstile* turnstile;

@@ -80,7 +80,7 @@ func TestRandomCutsAcrossNodes(t *testing.T) {
 				}
 			}
 			protocol, cut := chooser.Transfer(call.Bytes-1, true)
-			checkCut(t, "a remote send", cut, protocol, chooser.RemoteTransferLanes(), g.SlotBytes[fifo.Exchange.With(fifo.Simple)])
+			checkCut(t, "a remote send", cut, protocol, chooser.RemoteTransferLanes(), g.SlotBytes[fifo.Exchange.With(fifo.Simple)], fifo.RowBytes)
 		}
 	}
 }

@@ -122,7 +122,9 @@ func (o Option) LinkBytes() []float64 {
 func (m *Machine) memoryBandwidth(o Option) float64 {
 	slots := float64(o.load.fifos*o.Lanes*o.Protocol.Depth()*o.SliceBytes) * o.WireFactor()
 	// Slots are used in turn, so hits fall off faster than the share that fits.
-	cached := math.Pow(min(float64(m.Profile.CacheBytes)/slots, 1), 2)
+	// A FIFO also leaves the memory idle between its ticks, which costs it part of the gain.
+	const fifoShare = 0.6
+	cached := fifoShare * math.Pow(min(float64(m.Profile.CacheBytes)/slots, 1), 2)
 	if o.Burst != 0 {
 		cached = 1
 	}

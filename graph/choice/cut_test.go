@@ -40,7 +40,7 @@ func randomBytes(random *rand.Rand) uint64 {
 	return uint64(math.Exp2(36 * random.Float64()))
 }
 
-func checkCut(t *testing.T, what string, c choice.Cut, protocol fifo.Protocol, maxLanes, slotBytes int) {
+func checkCut(t *testing.T, what string, c choice.Cut, protocol fifo.Protocol, maxLanes, slotBytes, rowBytes int) {
 	t.Helper()
 	slice, lanes := uint64(c.SliceBytes), uint64(c.Lanes)
 	for fault, holds := range map[string]bool{
@@ -48,8 +48,8 @@ func checkCut(t *testing.T, what string, c choice.Cut, protocol fifo.Protocol, m
 		"a lane without a slice":         (lanes-1)*slice >= max(c.ChunkBytes, 1),
 		"bytes in no slice":              lanes*slice*c.Ticks < c.ChunkBytes,
 		"a tick without a slice":         lanes*slice*(c.Ticks-1) >= max(c.ChunkBytes, 1),
-		"a slice larger than its slot":   c.SliceBytes > protocol.Payload(slotBytes),
-		"a slice that is not whole rows": c.SliceBytes == 0 || c.SliceBytes%protocol.Payload(fifo.RowBytes) != 0,
+		"a slice larger than its slot":   c.SliceBytes > slotBytes/fifo.RowBytes*rowBytes,
+		"a slice that is not whole rows": c.SliceBytes == 0 || c.SliceBytes%rowBytes != 0,
 	} {
 		if holds {
 			t.Fatalf("%s with %v: %+v, for %d lanes and slots of %d bytes, has %s", what, protocol, c, maxLanes, slotBytes, fault)
@@ -60,21 +60,23 @@ func checkCut(t *testing.T, what string, c choice.Cut, protocol fifo.Protocol, m
 func checkOption(t *testing.T, m *choice.Machine, g fifo.Geometry, call choice.Call, o choice.Option) {
 	t.Helper()
 	what := fmt.Sprintf("%+v on %d ranks by %v", call, m.Ranks(), o.Family)
-	slotBytes := g.SlotBytes[fifo.Collective.With(o.Protocol)]
+	slotBytes, rowBytes := g.SlotBytes[fifo.Collective.With(o.Protocol)], o.Protocol.Payload(fifo.RowBytes)
 	switch {
 	case m.Ranks() == 1:
 		slotBytes = math.MaxInt32 // a copy has no slots
+	case o.IsStream():
+		slotBytes, rowBytes = g.StreamSlotBytes, fifo.StreamRowBytes
 	case o.Burst != 0:
 		slotBytes = g.BurstSlotBytes
 	case o.Family.Multicasts():
 		slotBytes = min(g.SlotBytes[fifo.Summed], g.SlotBytes[fifo.Spread])
 	}
-	checkCut(t, what, o.Cut, o.Protocol, g.Lanes, slotBytes)
+	checkCut(t, what, o.Cut, o.Protocol, g.Lanes, slotBytes, rowBytes)
 	split := uint64(o.Plans[0].Split)
 	for fault, holds := range map[string]bool{
 		"chunks that miss bytes":       split*o.ChunkBytes < call.Bytes || split == 1 && o.ChunkBytes != call.Bytes,
 		"chunks that are not aligned":  split > 1 && o.ChunkBytes%16 != 0,
-		"a burst that does not fit":    o.Burst != 0 && (o.Ticks != 1 || o.Protocol != fifo.LL || m.Ranks() > fifo.MaxBurstRanks),
+		"a burst that does not fit":    o.Burst != 0 && (!o.IsStream() && (o.Ticks != 1 || o.Protocol != fifo.LL) || m.Ranks() > fifo.MaxBurstRanks),
 		"a burst of another plan":      o.Burst != 0 && o.Burst != o.Plans[0].Stages,
 		"no time that can be compared": !(o.Microseconds > 0) || math.IsInf(o.Microseconds, 0),
 	} {
@@ -103,7 +105,7 @@ func TestRandomCuts(t *testing.T) {
 			}
 			if bytes := call.Bytes - 1; m.Ranks() > 1 {
 				protocol, cut := chooser.Transfer(bytes, false)
-				checkCut(t, fmt.Sprint("a send of ", bytes), cut, protocol, g.Lanes, g.SlotBytes[fifo.Exchange.With(protocol)])
+				checkCut(t, fmt.Sprint("a send of ", bytes), cut, protocol, g.Lanes, g.SlotBytes[fifo.Exchange.With(protocol)], protocol.Payload(fifo.RowBytes))
 			}
 		}
 	}

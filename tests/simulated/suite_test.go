@@ -1,7 +1,7 @@
-// Package simulated runs the black-box suite, unchanged, on the machines of the simulated driver.
+// Package simulated runs the black-box suite, unchanged, on the machines of the simulated drivers.
 //
-// The three layouts of a machine share the forced settings among them. The suite runs with -short.
-// With -long, each machine runs it at full size instead, in one layout, and each layout has two machines:
+// By default a few machines run the main tests, in one layout each. With -all, every machine runs the whole suite with
+// -short in three layouts, which share the forced settings. With -long, each runs it at full size in one layout:
 //
 //	go test ./tests/simulated -long -timeout 2h
 package simulated
@@ -17,29 +17,41 @@ import (
 	"tutti/tests/suite"
 )
 
-var long = flag.Bool("long", false, "run the suite at full size, in one layout a machine")
+var (
+	all  = flag.Bool("all", false, "run the whole suite, on every machine and in every layout")
+	long = flag.Bool("long", false, "run the suite at full size, in one layout a machine")
+)
 
 var layouts = []string{"processes", "threads", "one-thread"}
 
+// mainTests are those of results and of failures.
+const mainTests = "^Test(RandomCalls|EveryTypeAndOperator|Groups$|RanksDisagree|KilledPeer|AbortFrom|TimeoutInACall|UnreadFailure|Survivors)"
+
 // runSuite runs the jobs of one layout, and fails unless each pattern matches a test that passes.
-func runSuite(t *testing.T, program suite.Program, options sim.Options, layout string, third int, mustPass []string, args ...string) {
+func runSuite(t *testing.T, program suite.Program, device string, options sim.Options, layout string, third int, mustPass []string, args ...string) {
 	t.Parallel()
 	skipped := suite.WithoutJobs
 	if layout == layouts[0] && args == nil {
 		skipped = ""
 	}
+	if !*all && !*long {
+		args = append(args, "-test.run="+mainTests)
+	}
 	args = append(args, "-layout="+layout, fmt.Sprint("-test.short=", !*long), fmt.Sprint("-third=", third))
-	env := append(sim.Start(t, options).Env(), "TUTTI_DEVICE=cuda")
+	env := append(sim.Start(t, options).Env(), "TUTTI_DEVICE="+device)
 	program.Run(t, env, skipped, args, append(mustPass, "TestRandomCalls/"+layout, "TestEveryTypeAndOperator")...)
 }
+
+// isChosen reports whether the machine with a number runs a layout.
+func isChosen(machine, layout int) bool { return *all && !*long || layout == machine%len(layouts) }
 
 func TestSuite(t *testing.T) {
 	sim.NeedKernels(t)
 	program, machines := suite.Build(t), sim.Fleet()
 	machines["shared"] = sim.Options{Topology: machines["h100"].Topology, GPUs: 1, Multiprocessors: 20, MPS: true}
-	for i, name := range slices.Sorted(maps.Keys(machines)) {
+	for i, name := range []string{"h100", "a100", "pcie", "cubemesh", "h800", "shared"} {
 		for j, layout := range layouts {
-			if *long && j != (i+1)%len(layouts) {
+			if !isChosen(i, j) || i >= len(layouts) && !*all && !*long {
 				continue
 			}
 			// The suite skips a setting that the links do not allow, but here they are known.
@@ -52,8 +64,23 @@ func TestSuite(t *testing.T) {
 			}
 			options := machines[name]
 			options.Seed = uint32(i*len(layouts) + j)
-			t.Run(name+"/"+layout, func(t *testing.T) { runSuite(t, program, options, layout, 1+(i+j)%3, mustPass) })
+			t.Run(name+"/"+layout, func(t *testing.T) { runSuite(t, program, "cuda", options, layout, 1+(i+j)%3, mustPass) })
 		}
 	}
-	t.Run("h100/nodes", func(t *testing.T) { runSuite(t, program, machines["h100"], layouts[0], 1, nil, "-nodes=3,2,3") })
+	t.Run("h100/nodes", func(t *testing.T) { runSuite(t, program, "cuda", machines["h100"], layouts[0], 1, nil, "-nodes=3,2,3") })
+}
+
+// On these machines the suite loads librccl.
+func TestSuiteOnAMD(t *testing.T) {
+	program, machines := suite.Build(t), sim.AMDFleet()
+	for i, target := range slices.Sorted(maps.Keys(machines)) {
+		for j, layout := range layouts {
+			if isChosen(i, j) {
+				t.Run(target+"/"+layout, func(t *testing.T) {
+					sim.NeedAMDKernels(t, target)
+					runSuite(t, program, "hip", machines[target], layout, 1+(i+j)%3, nil)
+				})
+			}
+		}
+	}
 }

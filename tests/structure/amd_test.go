@@ -116,7 +116,7 @@ var amdOrdering = map[string][2]string{
 
 // amdFaults reads a listing without its comments, arithmetic and labels.
 func amdFaults(listing string, generation int) (faults []string) {
-	for _, kernel := range []gpu.Kernel{gpu.KernelRun, gpu.KernelExchange, gpu.KernelBurst2, gpu.KernelBurst8, gpu.KernelWave} {
+	for _, kernel := range []gpu.Kernel{gpu.KernelRun, gpu.KernelExchange, gpu.KernelBurst2, gpu.KernelBurst8, gpu.KernelWave, gpu.KernelSwap} {
 		_, body, _ := strings.Cut(listing, "\n"+kernel.Name()+":")
 		body, _, _ = strings.Cut(body, ".Lfunc_end")
 		code := strings.Join(regexp.MustCompile(`\b(global_|flat_|buffer_|s_waitcnt vm|s_barrier|s_nop 1\b)[^;\n]*`).FindAllString(body, -1), "\n")

@@ -59,7 +59,14 @@ func (s site) readsCommand() bool {
 	return s.isSharedWordLoad() && slices.Contains(s.in.comparands(s.instruction), fmt.Sprint(status.Trap))
 }
 
-func (s site) isInOneThread() bool { return s.in.name == gpu.KernelArrive.Name() }
+// needsNoBarrier holds where a release covers one thread's own stores, and in conclude, whose caller has the barrier.
+func (s site) needsNoBarrier() bool {
+	return s.in.name == gpu.KernelArrive.Name() || strings.Contains(s.in.name, "negotiate") || strings.Contains(s.in.name, "conclude")
+}
+
+// countsWave is the wait for a wave's other blocks, which guards no data.
+func (s site) countsWave() bool { return s.in.name == gpu.KernelWave.Name() && s.readsFlag() }
+
 func (s site) isAcquire() bool     { return s.is("ld", "acquire") }
 func (s site) isFullFence() bool   { return s.is("fence", "sc") }
 
@@ -103,9 +110,9 @@ func (s site) fault() string {
 	case s.isAccess() && s.isWritten && s.has("u64"), s.is("multimem"), s.is("membar"), s.is("fence") && !s.isAliasFence():
 		if !s.has("sys") {
 			return "not at system scope"
-		} else if s.readsFlag() && !s.has("acquire") {
+		} else if s.readsFlag() && !s.has("acquire") && !s.countsWave() {
 			return "a flag is read without acquire"
-		} else if s.isRelease() && !s.isInOneThread() && !s.followsBarrier() {
+		} else if s.isRelease() && !s.needsNoBarrier() && !s.followsBarrier() {
 			return "a release that follows no block barrier"
 		}
 	}
@@ -197,7 +204,7 @@ var weakenings = []weakening{
 	{"cached abort record", site.readsCommand, false, ".relaxed.sys", ".nc", "system scope"},
 	{"abort record unread", site.readsCommand, true, "ld.", "mov.", "lacks the read of the abort record"},
 	{"fence at GPU scope", func(s site) bool { return s.is("fence", "sys") }, false, ".sys", ".gpu", "system scope"},
-	{"turnstile's fence not sequential", func(s site) bool { return s.isFullFence() && s.isInOneThread() }, true, ".sc", ".acq_rel", "lacks the turnstile's fence"},
+	{"turnstile's fence not sequential", func(s site) bool { return s.isFullFence() && s.in.name == gpu.KernelArrive.Name() }, true, ".sc", ".acq_rel", "lacks the turnstile's fence"},
 	{"multicast at GPU scope", func(s site) bool { return s.is("multimem") }, false, ".sys", ".gpu", "system scope"},
 	{"fused", func(s site) bool { return s.is("add", "rn") }, false, "add.", "fma.", "fused"},
 	{"fusible", site.isFloatArithmetic, false, ".rn", "", "fused"},

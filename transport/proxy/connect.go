@@ -22,7 +22,7 @@ func (p *Proxy) connect(l *link) {
 		return fmt.Sprint("link ", l.IsExchange, l.Lanes, way), mesh.Rank() < l.Peer
 	})
 	if err != nil {
-		p.end(l, fault.CodeOf(err).Errorf("connecting to %s: %v", mesh.Describe(l.Peer), err))
+		p.end(l, fault.CodeOf(err).Errorf("%s could not make its link to %s: %v", mesh.Describe(mesh.Rank()), mesh.Describe(l.Peer), err))
 		p.adopt(l, nil, nil)
 		return
 	}
@@ -36,7 +36,7 @@ func (p *Proxy) furnish(l *link, route Route) bool {
 	defer close(l.hasMemory)
 	memory, err := p.allocate(l.Lanes, route)
 	if err != nil {
-		p.end(l, fmt.Errorf("making a link to another node: %w", err))
+		p.end(l, fmt.Errorf("%s could not make a link to another node: %w", p.options.Mesh.Describe(p.options.Mesh.Rank()), err))
 		return false
 	}
 	l.attach(memory)
