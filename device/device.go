@@ -228,6 +228,8 @@ type Call struct {
 	Turns int
 	// IsLocal marks a call that no other rank takes part in. It gets no number.
 	IsLocal bool
+	// NeedsEarlier is set if the call reads what the batch's earlier calls write. Otherwise only each lane keeps their order.
+	NeedsEarlier bool
 	// Fold is Sum, Prod, Max or Min. The type is the signature's.
 	Fold    coll.Op
 	Scaling Scaling

@@ -21,7 +21,7 @@ func (g *Group) AddBiased(q *Queue, call *Call, bias uintptr) error {
 	if err := q.CheckBuffer("acc", bias); err != nil {
 		return err
 	}
-	c := device.Call{Input: bias, Output: call.Recv, Bytes: call.Count * uint64(coll.Type(call.Type).Size()), IsLocal: true}
+	c := device.Call{Input: bias, Output: call.Recv, Bytes: call.Count * uint64(coll.Type(call.Type).Size()), IsLocal: true, NeedsEarlier: true}
 	if max(bias, call.Recv)-min(bias, call.Recv) < uintptr(c.Bytes) {
 		return fault.InvalidArgument.Errorf("acc %#x overlaps recvbuff %#x", bias, call.Recv)
 	}

@@ -117,6 +117,8 @@ func (m *Monitor) behind(rank int, c contact) (ends []standing.Late) {
 	case c.isSilent():
 		late.Hops, late.Remark = 1, "it does not answer, so it may be stopped or cut off"
 	case c.answer.Ranks == 0:
+	case c.answer.Failure != nil:
+		late.Remark = "it has failed"
 	case theirs == nil:
 		late.Hops, late.Remark = 1, strings.Join(c.answer.Elsewhere, "; ")
 	default:

@@ -220,7 +220,7 @@ func (e *Encoder) placePrograms(calls []device.Call) int {
 	for i := range calls {
 		c, before := &calls[i], len(e.code)
 		// A launch of their own pays for this many tiny calls.
-		if i > 0 && (c.Turns > 0 || calls[0].Turns > 0 || c.IsStream() || startsWave(calls[i:], 4)) {
+		if i > 0 && (c.NeedsEarlier || c.Turns > 0 || calls[0].Turns > 0 || c.IsStream() || startsWave(calls[i:], 4)) {
 			return i
 		}
 		if c.Burst == 0 {

@@ -50,9 +50,9 @@ func (s site) isFloatArithmetic() bool {
 func (s site) isSharedWordLoad() bool { return s.isWritten && s.is("ld", "u64") && !s.has("v2") }
 
 // readsFlag knows a Simple flag by its comparison with a computed word. The command is compared with constants, and
-// credits have 32 bits.
+// credits have 32 bits. A wave has no flags, and the count of its blocks guards no data.
 func (s site) readsFlag() bool {
-	return s.isSharedWordLoad() && slices.ContainsFunc(s.in.comparands(s.instruction), func(o string) bool { return o[0] == '%' })
+	return s.isSharedWordLoad() && s.in.name != gpu.KernelWave.Name() && slices.ContainsFunc(s.in.comparands(s.instruction), func(o string) bool { return o[0] == '%' })
 }
 
 func (s site) readsCommand() bool {
@@ -63,9 +63,6 @@ func (s site) readsCommand() bool {
 func (s site) needsNoBarrier() bool {
 	return s.in.name == gpu.KernelArrive.Name() || strings.Contains(s.in.name, "negotiate") || strings.Contains(s.in.name, "conclude")
 }
-
-// countsWave is the wait for a wave's other blocks, which guards no data.
-func (s site) countsWave() bool { return s.in.name == gpu.KernelWave.Name() && s.readsFlag() }
 
 func (s site) isAcquire() bool     { return s.is("ld", "acquire") }
 func (s site) isFullFence() bool   { return s.is("fence", "sc") }
@@ -110,7 +107,7 @@ func (s site) fault() string {
 	case s.isAccess() && s.isWritten && s.has("u64"), s.is("multimem"), s.is("membar"), s.is("fence") && !s.isAliasFence():
 		if !s.has("sys") {
 			return "not at system scope"
-		} else if s.readsFlag() && !s.has("acquire") && !s.countsWave() {
+		} else if s.readsFlag() && !s.has("acquire") {
 			return "a flag is read without acquire"
 		} else if s.isRelease() && !s.needsNoBarrier() && !s.followsBarrier() {
 			return "a release that follows no block barrier"

@@ -13,7 +13,7 @@ import (
 
 const (
 	// leftOut matches tests that need a real GPU or bring their own surroundings, and one that would take hours.
-	leftOut = "TestHostMemory|TestPyTorch|TestCountAbove32Bits|TestSimulated|TestHeader|TestExports|TestLinks|TestBenchRe"
+	leftOut = "TestHostMemory|TestPyTorch|TestCountAbove32Bits|TestSimulated|TestHeader|TestExports|TestLinks|TestBenchRe|TestTool"
 	// WithoutJobs matches those that start programs of their own, and so have no layout and no nodes.
 	WithoutJobs = "TestBench|TestFork|TestPreload|TestDevShmIsFull"
 )
