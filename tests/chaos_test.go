@@ -158,7 +158,7 @@ func (o *ordeal) judge(err error) {
 		// A rank's number differs between communicators. Its process is known only once init has begun.
 		var names []string
 		for _, rank := range culprits {
-			names = append(names, fmt.Sprintf(`process %d\b`, o.processes[rank]), fmt.Sprintf(`in init for (rank|ranks [0-9, ]*) ?\b%d\b`, rank))
+			names = append(names, fmt.Sprintf(`process %d\b`, o.processes[rank]), fmt.Sprintf(`in init for (rank \d+, )*rank %d(,|$)`, rank))
 		}
 		// A rank that comes to init after the others have failed and exited finds nobody to tell it why.
 		if slices.Contains(culprits, 0) || o.world == nil {

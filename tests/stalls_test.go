@@ -137,6 +137,24 @@ func TestLateRankIsNamedWithItsLastCall(t *testing.T) {
 	}
 }
 
+// Most ranks wait for one that is not at fault, and that in a split or in a call.
+func TestLateRankIsNamedInASplit(t *testing.T) {
+	setup{ranks: 5, layout: processes, env: []string{timeoutSetting}}.run(t, func(r *rank) {
+		c, process := r.connect(), r.Gather(int64(os.Getpid()))[3]
+		var err error
+		if c.rank == 0 {
+			err = c.floats(coll.AllReduce, 100).failure()
+		} else if c.rank != 3 {
+			_, err = c.Split(0, 0, 0)
+		}
+		if c.rank != 3 {
+			refused(err, nccl.RemoteError, fmt.Sprintf("rank 3 .process %d", process))
+		}
+		r.Barrier()
+		c.abandon()
+	})
+}
+
 func TestStatusShowsWhoWaitsForWhom(t *testing.T) {
 	setup{ranks: 3, layout: processes}.run(t, func(r *rank) {
 		c := r.connect()

@@ -136,7 +136,8 @@ func (n *node) awaitRoots(ctx context.Context, visits []*visit, results <-chan e
 			if len(late) == 0 && len(results) > 0 {
 				clock.timer.Reset(lingerLimit)
 			} else {
-				err = clock.expire(slices.Compact(late))
+				late = slices.Compact(late)
+				err = clock.expire(listRanks(late), late...)
 			}
 		}
 	}

@@ -30,6 +30,8 @@ type node struct {
 	cancel  context.CancelCauseFunc
 	workers switchboard.Workers
 	notices noticeboard
+	// traces holds, by its ID, the channel for the answer to each trace that is under way.
+	traces sync.Map
 	// gathering is set while a child waits for members that may not listen yet.
 	gathering atomic.Pointer[Child]
 	// news is the cause of the first departure, and parentsNews the parent's if there is one.
@@ -66,6 +68,7 @@ func (n *node) listen(board *switchboard.Board) {
 
 func (n *node) seat(id ID, rank int, cards []card, patience Patience) *Mesh {
 	n.id, n.rank, n.cards, n.patience = id, rank, cards, patience
+	n.takeTraces()
 	close(n.isSeated)
 	return &Mesh{node: n, place: rank}
 }
@@ -169,6 +172,9 @@ func (n *node) admit(c *switchboard.Conn, request []byte) bool {
 // peer, and fails if that has left.
 func (n *node) await(ctx context.Context, rank int, clock *clock, holds func(*peer) bool) error {
 	defer clock.stop()
+	defer ShowHoldup(n.holdup(rank))()
+	// late is set after the timer has fired. The peer may come or leave while it is traced.
+	var late func() error
 	for {
 		var changed <-chan struct{}
 		var err error
@@ -185,11 +191,20 @@ func (n *node) await(ctx context.Context, rank int, clock *clock, holds func(*pe
 		if changed == nil {
 			return err
 		}
+		if late != nil && ctx.Err() == nil {
+			if err, late = late(), nil; err != nil {
+				return err
+			}
+		}
 		select {
 		case <-changed:
 		case <-clock.timer.C:
-			if err := clock.expire([]int{rank}); err != nil {
-				return err
+			text, isAtFault := n.explainWait(ctx, rank)
+			late = func() error {
+				if isAtFault {
+					return clock.expire(text, rank)
+				}
+				return clock.expire(text)
 			}
 		case <-ctx.Done():
 			return context.Cause(ctx)

@@ -23,7 +23,11 @@ func (m *Mesh) NotifyWith(rank int, topic string, message any, file *os.File) er
 	if err != nil {
 		return err
 	}
-	return m.sendCopy(rank, switchboard.Frame{Kind: kindNotice, Body: joinValues([][]byte{[]byte(topic), body}), File: file})
+	return m.sendCopy(rank, noticeFrame(topic, body, file))
+}
+
+func noticeFrame(topic string, body []byte, file *os.File) switchboard.Frame {
+	return switchboard.Frame{Kind: kindNotice, Body: joinValues([][]byte{[]byte(topic), body}), File: file}
 }
 
 // Handle sets a topic's handler, and runs it on the notices that have waited for it before it returns.

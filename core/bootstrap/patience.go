@@ -22,12 +22,18 @@ type Patience struct {
 
 // Exceeded returns the error for a wait that has passed the timeout.
 func (p Patience) Exceeded(activity string, late []int) error {
-	return fault.Blaming(fault.Remote.Errorf("rank %d waited %v (TUTTI_TIMEOUT) in %s for %s", p.Rank, p.Timeout, activity, listRanks(late)), late...)
+	return p.exceeded(activity, listRanks(late), late)
+}
+
+func (p Patience) exceeded(activity, whom string, blamed []int) error {
+	return fault.Blaming(fault.Remote.Errorf("rank %d waited %v (TUTTI_TIMEOUT) in %s for %s", p.Rank, p.Timeout, activity, whom), blamed...)
 }
 
 // Warn reports a wait that has passed WarnAfter.
-func (p Patience) Warn(activity string, late []int) {
-	p.Log.Alert("rank %d has waited %v in %s for %s, and goes on waiting", p.Rank, WarnAfter, activity, listRanks(late))
+func (p Patience) Warn(activity string, late []int) { p.warn(activity, listRanks(late)) }
+
+func (p Patience) warn(activity, whom string) {
+	p.Log.Alert("rank %d has waited %v in %s for %s, and goes on waiting", p.Rank, WarnAfter, activity, whom)
 }
 
 // maxListed is the most ranks that a message names.
@@ -65,11 +71,11 @@ func (p Patience) start(activity string, grace time.Duration) *clock {
 func (c *clock) stop() { c.timer.Stop() }
 
 // expire is called when the timer fires. An error ends the wait.
-func (c *clock) expire(late []int) error {
+func (c *clock) expire(whom string, blamed ...int) error {
 	if c.isFinal {
-		return c.Exceeded(c.activity, late)
+		return c.exceeded(c.activity, whom, blamed)
 	}
-	c.Warn(c.activity, late)
+	c.warn(c.activity, whom)
 	if c.isFinal = true; c.Timeout > 0 {
 		c.timer.Reset(c.Timeout - WarnAfter)
 	}

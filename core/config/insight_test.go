@@ -13,8 +13,8 @@ func init() {
 		"NCCL_DEBUG_TIMESTAMP_LEVELS=^ALL":       func(s *Settings) { s.Log.Stamped = 1 << diag.Silent },
 		"NCCL_DEBUG_TIMESTAMP_FORMAT=%T.%3f_":    func(s *Settings) { s.Log.StampFormat = "%T.%3f_" },
 		"NVTX_INJECTION64_PATH=/opt/tool.so":     func(s *Settings) { s.Insight.NVTXTool = "/opt/tool.so" },
-		"TUTTI_TIMELINE_DIR=/a": func(s *Settings) { s.Insight.TimelineDirectory = "/a" },
-		"TUTTI_RUN_DIR=/a": func(s *Settings) { s.Insight.MarkDirectory = "/a" },
+		"TUTTI_TIMELINE_DIR=/a":                  func(s *Settings) { s.Insight.TimelineDirectory = "/a" },
+		"TUTTI_RUN_DIR=/a":                       func(s *Settings) { s.Insight.MarkDirectory = "/a" },
 		"NCCL_NVTX_DISABLE=1":                    func(s *Settings) { s.Insight.DisableNVTX = true },
 	})
 }

@@ -55,8 +55,9 @@ type Monitor struct {
 	isRead  atomic.Bool
 	gossip  gossip
 	// wait is nil unless the rank is stuck.
-	wait     atomic.Pointer[standing.Wait]
-	contacts contacts
+	wait       atomic.Pointer[standing.Wait]
+	contacts   contacts
+	hideHoldup func()
 
 	stopOnce      sync.Once
 	stop, stopped chan struct{}
@@ -75,6 +76,7 @@ func Start(options Options) *Monitor {
 	id := m.Mesh.ID()
 	m.id, m.contacts.byRank = id.Name(), map[int]contact{}
 	m.takeQuestions()
+	m.hideHoldup = bootstrap.ShowHoldup(m.holdup)
 	if monitors.Store(m, nil); !m.DisableStatus && m.Mesh.Ranks() > 1 {
 		if err := serveStatus(); err != nil {
 			m.Mesh.Patience().Log.Info(diag.Init, "tutti status will not see this process: %v", err)
@@ -101,6 +103,7 @@ func Start(options Options) *Monitor {
 func (m *Monitor) Stop(cause error) {
 	m.stopOnce.Do(func() {
 		monitors.Delete(m)
+		m.hideHoldup()
 		m.record(fault.Flatten(cause), func(*standing.Failure) {})
 		m.Record.Order(status.Release)
 		m.openGate()

@@ -54,6 +54,9 @@ func (m *Monitor) checkStall(s stall) *bootstrap.Departure {
 	hasPassed := func(limit time.Duration) bool { return s.longest >= limit && isTraced || s.longest >= limit+traceTime }
 	if patience.Timeout > 0 && hasPassed(patience.Timeout) {
 		cause := fault.Remote.Errorf("rank %d waited %v (TUTTI_TIMEOUT) %s", patience.Rank, patience.Timeout, m.explain(wait))
+		if m.Mesh.Impediment() != "" {
+			cause = fault.Blaming(cause, m.Mesh.Rank())
+		}
 		return &bootstrap.Departure{Cause: fault.Blaming(cause, ranksOf(wait.Late)...), FailsAll: true}
 	}
 	if hasPassed(bootstrap.WarnAfter) && time.Since(m.warnedAt) > s.longest {
@@ -72,7 +75,15 @@ func ranksOf(late []standing.Late) (ranks []int) {
 
 func (m *Monitor) explain(wait *standing.Wait) string {
 	me := m.identity(m.Mesh.Rank())
-	return fmt.Sprintf("in %s, of %s, for %s", wait.In, me.Label(), wait.Culprits())
+	return strings.TrimSuffix(fmt.Sprintf("in %s, of %s, for %s; %s", wait.In, me.Label(), wait.Culprits(), m.Mesh.Impediment()), "; ")
+}
+
+// holdup is a bootstrap.Holdup.
+func (m *Monitor) holdup(time.Duration) string {
+	if wait := m.wait.Load(); wait != nil {
+		return wait.Culprits()
+	}
+	return ""
 }
 
 // trace follows the waits from this rank on, as far as its peers have followed theirs.

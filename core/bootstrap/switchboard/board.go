@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tutti/core/diag"
@@ -38,6 +39,16 @@ type Board struct {
 	services, winners sync.Map
 	// warned holds the reasons for which a refusal has been logged.
 	warned sync.Map
+	// acceptError is that of the last attempt to take a connection, if it failed.
+	acceptError atomic.Pointer[error]
+}
+
+// AcceptError returns why the board takes no connections at present, or nil.
+func (b *Board) AcceptError() error {
+	if err := b.acceptError.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 type listener interface {
@@ -109,7 +120,7 @@ func (b *Board) acceptAll(l listener) {
 	var recent []handshake
 	for b.ctx.Err() == nil {
 		accepted, err := l.Accept()
-		if err != nil {
+		if b.acceptError.Store(&err); err != nil {
 			if b.ctx.Err() == nil {
 				b.warnOnce(nil, err)
 			}
