@@ -86,6 +86,7 @@ type ordeal struct {
 	mishap
 	processes []int64
 	world     *comm
+	hasJoined bool
 	// made has each communicator as soon as it can be aborted.
 	made chan *comm
 	// struck is closed when the victim's fault has come.
@@ -161,7 +162,7 @@ func (o *ordeal) judge(err error) {
 			names = append(names, fmt.Sprintf(`process %d\b`, o.processes[rank]), fmt.Sprintf(`in init for (rank \d+, )*rank %d(,|$)`, rank))
 		}
 		// A rank that comes to init after the others have failed and exited finds nobody to tell it why.
-		if slices.Contains(culprits, 0) || o.world == nil {
+		if slices.Contains(culprits, 0) || !o.hasJoined {
 			names = append(names, "the process that made commId")
 		}
 		wantText(err, strings.Join(names, "|"))
@@ -188,6 +189,7 @@ func (o *ordeal) work(id nccl.UniqueID) (err error) {
 	if o.world, err = o.finish(handle, o.Index, o.Size, err); err != nil {
 		return err
 	}
+	o.hasJoined = true
 	g := newGenerator(o.world, o.number)
 	g.maxBytes = 1 << 20
 	for step := 1; step < o.steps-1 && err == nil; step++ {

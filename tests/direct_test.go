@@ -15,8 +15,8 @@ import (
 // Calls on registered buffers, and groups of tiny calls.
 
 // useArena makes tasks take their buffers from memory that can be registered.
-func (r *rank) useArena(bytes int) uintptr {
-	r.arena, r.size, r.used = must(r.lib.MemAlloc(bytes)), bytes, 0
+func (r *rank) useArena() uintptr {
+	r.arena, r.size, r.used = must(r.lib.MemAlloc(directArena)), directArena, 0
 	return r.arena
 }
 
@@ -43,7 +43,7 @@ func (c *comm) everyLargeCall(random *rand.Rand) {
 
 func TestCallsOnRegisteredBuffers(t *testing.T) {
 	setup{ranks: 3, env: []string{"NCCL_PROTO=Simple"}}.runEach(t, bothLayouts, func(r *rank) {
-		c, arena, random := r.connect(), r.useArena(directArena), rand.New(rand.NewPCG(*seed, 1))
+		c, arena, random := r.connect(), r.useArena(), rand.New(rand.NewPCG(*seed, 1))
 		handle := c.registerBuffer(arena, directArena)
 		c.everyLargeCall(random)
 		large := func() *task { return c.floats(coll.AllReduce, 150_000) }
@@ -65,7 +65,7 @@ func TestCallsOnRegisteredBuffers(t *testing.T) {
 		r.Barrier()
 		check(r.lib.MemFree(arena))
 		r.Barrier()
-		arena = r.useArena(directArena)
+		arena = r.useArena()
 		perform(large())
 		c.register(arena, directArena)
 		perform(large(), c.floats(coll.AllGather, 100_000))
@@ -75,7 +75,7 @@ func TestCallsOnRegisteredBuffers(t *testing.T) {
 // A stream gives way to a direct call only if that is larger, and all ranks can take part.
 func TestStreamsOnRegisteredBuffers(t *testing.T) {
 	setup{ranks: 3, env: []string{"NCCL_PROTO=LL128", "NCCL_ALGO=OneShot,TwoShot"}}.run(t, func(r *rank) {
-		c, arena := r.connect(), r.useArena(directArena)
+		c, arena := r.connect(), r.useArena()
 		c.registerBuffer(arena, directArena)
 		for _, kind := range []coll.Kind{coll.AllReduce, coll.Broadcast} {
 			for _, offset := range []int{0, c.rank % 2, 0} {
@@ -93,7 +93,7 @@ func TestSimulatedRegisteredBuffersAreNotCopied(t *testing.T) {
 	const bytes = 3 << 20
 	m := simulate(t, fleet("h100", 3))
 	setup{ranks: 3, layout: processes, env: []string{"NCCL_NVLS_ENABLE=0", "NCCL_ALGO=OneShot", "NCCL_PROTO=Simple"}}.on(m).run(t, func(r *rank) {
-		c, arena := r.connect(), r.useArena(directArena)
+		c, arena := r.connect(), r.useArena()
 		readsInput := func() bool {
 			var sum sim.Bytes
 			work := c.floats(coll.ReduceScatter, bytes/4/3)

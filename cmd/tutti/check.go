@@ -80,7 +80,7 @@ func checkFiles(out io.Writer, paths []string, asJSON bool) (err error) {
 }
 
 func describeFile(a *msccl.Algorithm) string {
-	text := a.Header.String()
+	text := a.String()
 	if a.Kind.Rooted() {
 		text += fmt.Sprint(", root ", a.Root)
 	}

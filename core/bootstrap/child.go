@@ -11,7 +11,7 @@ type Child struct {
 	parent *Mesh
 	label  string
 	node   *node // nil once the mesh has taken it over
-	// members is Gather's.
+	// members lists the child's ranks by their numbers in the parent.
 	members []int
 }
 
@@ -33,7 +33,8 @@ func (c *Child) serviceOf(inParent card) uint64 {
 // Join returns the mesh of these ranks of the parent, in this order. All of them must have called
 // NewChild by now. It sends nothing over the parent.
 func (c *Child) Join(ctx context.Context, members []int, patience Patience) (*Mesh, error) {
-	m, err := c.join(ctx, members, patience)
+	c.members = members
+	m, err := c.join(ctx, patience)
 	if err != nil {
 		return nil, m.abandon(err)
 	}
@@ -45,7 +46,7 @@ func (c *Child) Join(ctx context.Context, members []int, patience Patience) (*Me
 func (c *Child) Gather(ctx context.Context, members []int, patience Patience) (*Mesh, error) {
 	c.members = members
 	c.node.gathering.Store(c)
-	m, err := c.join(ctx, members, patience)
+	m, err := c.join(ctx, patience)
 	if m.gathering.Store(nil); err != nil {
 		// Those that come later must still hear why.
 		m.Leave(Departure{Cause: m.passedOn(err)})
@@ -60,14 +61,16 @@ func (c *Child) mayStillCome(ctx context.Context, rank int) bool {
 	return err == nil
 }
 
-func (c *Child) join(ctx context.Context, members []int, patience Patience) (*Mesh, error) {
-	cards := make([]card, len(members))
-	for rank, member := range members {
+func (c *Child) join(ctx context.Context, patience Patience) (*Mesh, error) {
+	cards := make([]card, len(c.members))
+	for rank, member := range c.members {
 		inParent := c.parent.card(c.parent.real(member))
 		cards[rank] = card{c.serviceOf(inParent), inParent.process}
 	}
-	m := c.node.seat(c.parent.id.derive(cards[0].service), slices.Index(members, c.parent.Rank()), cards, patience)
+	m := c.node.seat(c.parent.id.derive(cards[0].service), slices.Index(c.members, c.parent.Rank()), cards, patience)
 	c.node = nil
+	m.joining.Store(c)
+	defer m.joining.Store(nil)
 	// This connects the ranks that pass on a failure.
 	_, err := AllGather(ctx, m, struct{}{})
 	return m, err

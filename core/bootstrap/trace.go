@@ -61,6 +61,10 @@ func (n *node) sendTrace(rank int, topic string, t trace) {
 
 // trace returns the rank that holds up a peer, if any.
 func (n *node) trace(ctx context.Context, rank int, limit time.Duration) (end string, hasAnswered bool) {
+	// A member that has yet to come to a child can only be asked in the parent.
+	if child := n.joining.Load(); child != nil {
+		n, rank = child.parent.node, child.parent.real(child.members[rank])
+	}
 	id, answer := switchboard.RandomNumber(), make(chan string, 1)
 	n.traces.Store(id, answer)
 	defer n.traces.Delete(id)
@@ -71,7 +75,18 @@ func (n *node) trace(ctx context.Context, rank int, limit time.Duration) (end st
 	case <-time.After(limit):
 	case <-ctx.Done():
 	}
-	return "", false
+	n.locked(func() {
+		if departure := n.peer(rank).departure; departure != nil {
+			end = "this failure: " + departure.Cause.Message
+		}
+	})
+	return end, false
+}
+
+// HolderOf describes the rank that holds up a peer's process, or gives "". It may wait for traceLimit.
+func (m *Mesh) HolderOf(ctx context.Context, rank int) string {
+	end, _ := m.trace(ctx, m.real(rank), traceLimit)
+	return end
 }
 
 func (n *node) takeTraces() {
@@ -90,6 +105,7 @@ func (n *node) takeTraces() {
 	})
 	on(traceTopic, func(from int, t trace) {
 		new(switchboard.Workers).Go(func() {
+			t.End = n.Impediment()
 			for key := range holdups.Range {
 				if t.Limit < traceLimit/3 || t.End != "" {
 					break
@@ -110,15 +126,15 @@ func (n *node) explainWait(ctx context.Context, rank int) (text string, isAtFaul
 		text += "; it does not answer, so it may be stopped or cut off"
 	}
 	if own := n.Impediment(); own != "" {
-		return text + "; " + own, false
+		return text + "; the fault may lie with " + own, false
 	}
 	return text, isAtFault
 }
 
-// Impediment says why peers may be unable to reach this rank, or is empty.
+// Impediment describes this rank if peers may be unable to reach it, and is otherwise empty.
 func (n *node) Impediment() string {
 	if n.board == nil || n.board.AcceptError() == nil {
 		return ""
 	}
-	return fmt.Sprintf("but %s takes no connections: %v", n.describe(n.rank), n.board.AcceptError())
+	return fmt.Sprintf("%s, which takes no connections: %v", n.describe(n.rank), n.board.AcceptError())
 }

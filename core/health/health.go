@@ -3,6 +3,7 @@
 package health
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -59,8 +60,11 @@ type Monitor struct {
 	contacts   contacts
 	hideHoldup func()
 
-	stopOnce      sync.Once
-	stop, stopped chan struct{}
+	stopOnce sync.Once
+	// ctx ends at Stop, and stopped is closed when the watching has.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	stopped chan struct{}
 
 	// The watching goroutine's own. gone holds the seats whose peers are known to have left.
 	gone                 map[int]*absence
@@ -72,7 +76,8 @@ type Monitor struct {
 
 // Start starts watching.
 func Start(options Options) *Monitor {
-	m := &Monitor{Options: options, gone: map[int]*absence{}, stop: make(chan struct{}), stopped: make(chan struct{})}
+	m := &Monitor{Options: options, gone: map[int]*absence{}, stopped: make(chan struct{})}
+	m.ctx, m.cancel = context.WithCancel(context.Background())
 	id := m.Mesh.ID()
 	m.id, m.contacts.byRank = id.Name(), map[int]contact{}
 	m.takeQuestions()
@@ -107,7 +112,7 @@ func (m *Monitor) Stop(cause error) {
 		m.record(fault.Flatten(cause), func(*standing.Failure) {})
 		m.Record.Order(status.Release)
 		m.openGate()
-		close(m.stop)
+		m.cancel()
 		<-m.stopped
 	})
 }
@@ -196,7 +201,7 @@ func (m *Monitor) watch() error {
 	defer ticker.Stop()
 	for {
 		select {
-		case <-m.stop:
+		case <-m.ctx.Done():
 			return nil
 		case <-ticker.C:
 		}

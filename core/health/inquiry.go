@@ -100,7 +100,7 @@ func (m *Monitor) canvass(ranks []int, q question, limit time.Duration, fits fun
 			return answers
 		}
 		select {
-		case <-m.stop:
+		case <-m.ctx.Done():
 			return answers
 		case <-time.After(pause):
 		}

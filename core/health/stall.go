@@ -53,6 +53,7 @@ func (m *Monitor) checkStall(s stall) *bootstrap.Departure {
 	isTraced := slices.ContainsFunc(wait.Late, func(l standing.Late) bool { return l.Hops > 0 })
 	hasPassed := func(limit time.Duration) bool { return s.longest >= limit && isTraced || s.longest >= limit+traceTime }
 	if patience.Timeout > 0 && hasPassed(patience.Timeout) {
+		wait = m.followOutsideCalls(wait)
 		cause := fault.Remote.Errorf("rank %d waited %v (TUTTI_TIMEOUT) %s", patience.Rank, patience.Timeout, m.explain(wait))
 		if m.Mesh.Impediment() != "" {
 			cause = fault.Blaming(cause, m.Mesh.Rank())
@@ -66,6 +67,19 @@ func (m *Monitor) checkStall(s stall) *bootstrap.Departure {
 	return nil
 }
 
+// followOutsideCalls asks the first late rank, if that is in no call, whether it waits in an init or for a link.
+func (m *Monitor) followOutsideCalls(wait *standing.Wait) *standing.Wait {
+	if len(wait.Late) == 0 || wait.Late[0].Remark != "" {
+		return wait
+	}
+	followed := *wait
+	if holder := m.Mesh.HolderOf(m.ctx, wait.Late[0].Rank); holder != "" && holder != m.Mesh.Describe(wait.Late[0].Rank) {
+		followed.Late = slices.Clone(wait.Late)
+		followed.Late[0].Remark = "its process is held up by " + holder
+	}
+	return &followed
+}
+
 func ranksOf(late []standing.Late) (ranks []int) {
 	for _, l := range late {
 		ranks = append(ranks, l.Rank)
@@ -75,7 +89,11 @@ func ranksOf(late []standing.Late) (ranks []int) {
 
 func (m *Monitor) explain(wait *standing.Wait) string {
 	me := m.identity(m.Mesh.Rank())
-	return strings.TrimSuffix(fmt.Sprintf("in %s, of %s, for %s; %s", wait.In, me.Label(), wait.Culprits(), m.Mesh.Impediment()), "; ")
+	text := fmt.Sprintf("in %s, of %s, for %s", wait.In, me.Label(), wait.Culprits())
+	if own := m.Mesh.Impediment(); own != "" {
+		text += "; the fault may lie with " + own
+	}
+	return text
 }
 
 // holdup is a bootstrap.Holdup.

@@ -64,8 +64,8 @@ func (s site) needsNoBarrier() bool {
 	return s.in.name == gpu.KernelArrive.Name() || strings.Contains(s.in.name, "negotiate") || strings.Contains(s.in.name, "conclude")
 }
 
-func (s site) isAcquire() bool     { return s.is("ld", "acquire") }
-func (s site) isFullFence() bool   { return s.is("fence", "sc") }
+func (s site) isAcquire() bool   { return s.is("ld", "acquire") }
+func (s site) isFullFence() bool { return s.is("fence", "sc") }
 
 // followsBarrier reports whether, on every path here, the block has met in a barrier since its last store or call.
 func (s site) followsBarrier() bool {

@@ -13,13 +13,15 @@ import (
 	"time"
 )
 
-// clients gives the oldest and the newest release of each that docs/clients.md covers.
+// clients gives the oldest and the newest release of each that has been tested, if any.
 var clients = []struct {
 	name           string
 	oldest, newest []int
 }{
-	{"torch", []int{2, 7}, []int{2, 11}}, {"jax", []int{0, 11}, []int{0, 11}}, {"vllm", []int{0, 10}, []int{0, 21}},
+	{"torch", []int{2, 11}, []int{2, 11}}, {"jax", []int{0, 11}, []int{0, 11}}, {"vllm", nil, nil},
 }
+
+const compareRuns = "It may well work: compare a short run's results with NCCL's."
 
 // listPackages imports none of them.
 const listPackages = `
@@ -51,8 +53,10 @@ func (v *visit) checkClients() {
 			v.find(client.name, skipped, "", "not installed")
 		case missing != nil:
 			v.find(client.name, failed, "Use an older release of it, or a newer Tutti.", "%q needs %q, which Tutti lacks", p.Version, missing)
+		case client.oldest == nil:
+			v.find(client.name, warned, compareRuns, "%q is untested, but for its NCCL wrapper", p.Version)
 		case slices.Compare(release, client.oldest) < 0 || slices.Compare(release, client.newest) > 0:
-			v.find(client.name, warned, "It may well work: compare a short run's results with NCCL's.", "%q is outside the supported %d.%d to %d.%d",
+			v.find(client.name, warned, compareRuns, "%q is outside the tested %d.%d to %d.%d",
 				p.Version, client.oldest[0], client.oldest[1], client.newest[0], client.newest[1])
 		default:
 			v.find(client.name, passed, "", "%q is supported", p.Version)
