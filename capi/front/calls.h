@@ -49,4 +49,4 @@ INTEGER_PARAM(ParamGetU8, uint8_t) INTEGER_PARAM(ParamGetU16, uint16_t) INTEGER_
 #include "calls_msccl.h"
 #include "calls_rccl.h"
 #undef UNSUPPORTED
-// clang-format on
+    // clang-format on

@@ -5,11 +5,13 @@
 #include "shared.h"
 
 // The core's entry points that have no CALL in the table.
-#define OTHER_CALLS                                                                                   \
-  CALL(Start)                                                                                         \
-  CALL(Welcome)                                                                                       \
-  CALL(Alert) CALL(BeforeExit) CALL(MoveData) CALL(Refuse) CALL(ResetDebugInit) CALL(ParamGetInteger) \
-      CALL(ParamDumpAll) CALL(MoveUneven) CALL(CommDump)
+#define OTHER_CALLS \
+  CALL(Start)       \
+  CALL(Welcome)     \
+  CALL(Alert)       \
+  CALL(BeforeExit)  \
+  CALL(MoveData)    \
+  CALL(Refuse) CALL(ResetDebugInit) CALL(ParamGetInteger) CALL(ParamDumpAll) CALL(MoveUneven) CALL(CommDump)
 
 struct core {
 #define CALL(name, ...) __typeof__(tutti##name)* name;
