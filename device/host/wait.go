@@ -17,7 +17,7 @@ type pacer struct {
 // pause follows a failed poll. It spins, then yields, as the peer may need this CPU, and sleeps once
 // the wait is long. It reports whether the wait is long enough to count as a stall.
 func (e *executor) pause(p *pacer) bool {
-	const spins, busyTime, longestSleep = 200, time.Millisecond, time.Millisecond
+	const spins, busyTime, longestSleep = 200, time.Millisecond, 25 * time.Millisecond
 	if e.proxy != nil && e.proxy.Poll() {
 		return false
 	}
