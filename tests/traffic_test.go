@@ -70,11 +70,26 @@ func expectChosen(spec call, o choice.Option) {
 const (
 	// Once a call, each rank tells each other what it has called.
 	noteBytes = 16
-	// A chunk's last slice is filled up to a whole row.
+	// A chunk's last slice is filled up to a whole row, or in a stream to a whole slice.
 	paddingBytes = fifo.RowBytes
 	// A flag and a credit go with each slice. A multicast slice, which crosses the link once, has both in each direction.
 	signalBytes = 32
 )
+
+// idleBytes is what a rooted burst sends between two ranks that have no data for each other: a line for each round of
+// each warp or, if it is tiny, its rows of the ring.
+func idleBytes(o choice.Option) int {
+	const lineBytes, rounds = 16, 2
+	switch {
+	case o.Burst == 0 || !o.Plans[0].Kind.Rooted():
+		return 0
+	case o.IsStream():
+		return lineBytes * rounds * o.Lanes * int(o.Ticks) * o.SliceBytes / fifo.StreamRowBytes
+	case o.ChunkBytes <= fifo.TinyBytes:
+		return 2 * int(o.ChunkBytes+fifo.TinyRowBytes)
+	}
+	return lineBytes * rounds * o.Lanes
+}
 
 // audit compares the bytes of one call with the option's.
 //
@@ -85,6 +100,10 @@ func (m model) audit(what any, o choice.Option, traffic map[string]sim.Bytes) {
 	ranks, links, assumed := m.system.Ranks(), m.system.Links(), o.LinkBytes()
 	chunkOnWire := float64(o.ChunkBytes) * o.WireFactor()
 	signals := signalBytes * math.Ceil(slices.Max(assumed)/chunkOnWire) * float64(o.Lanes) * float64(o.Ticks)
+	padding := float64(paddingBytes)
+	if o.IsStream() {
+		padding = float64(o.SliceBytes) * o.WireFactor()
+	}
 	toHost, polled := m.linksOfWaits()
 	var allCounted, allAssumed float64
 	for name, bytes := range traffic {
@@ -93,7 +112,7 @@ func (m model) audit(what any, o choice.Option, traffic map[string]sim.Bytes) {
 			failf("%v: the model does not know %s, which carried %+v", what, name, bytes)
 		}
 		counted := float64(bytes.Stored + bytes.Loaded + bytes.Copied)
-		allowance := float64(noteBytes*ranks*(ranks-1)) + paddingBytes*math.Ceil(assumed[link]/chunkOnWire)
+		allowance := float64((noteBytes+idleBytes(o))*ranks*(ranks-1)) + padding*math.Ceil(assumed[link]/chunkOnWire)
 		if counted > assumed[link]+allowance || !toHost[link] && float64(bytes.Signalled) > signals || !polled[link] && bytes.Polled > 0 {
 			failf("%v by %v %v: %s carried %+v; the model has %.0f bytes, and allows %.0f more and %.0f of signals",
 				what, o.Family, o.Protocol, name, bytes, assumed[link], allowance, signals)
