@@ -67,8 +67,10 @@ demo: all
 sim:
 	$(MAKE) -C tests/sim OUT=$(abspath build/sim) all $(if $(AMD_IMAGES),hip)
 
+# The tests under tests/ start many processes, and so run a package at a time.
 test: all sim
-	$(GO) test -count=1 -p 1 -timeout 30m ./...
+	$(GO) test -count=1 $$($(GO) list ./... | grep -v ^tutti/tests)
+	$(GO) test -count=1 -p 1 -timeout 30m ./tests/...
 
 test-amd: all
 	TUTTI_DEVICE=hip $(GO) test -count=1 -p 1 -timeout 60m ./tests/structure ./tests -skip TestSimulated

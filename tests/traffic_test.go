@@ -111,6 +111,9 @@ func (m model) audit(what any, o choice.Option, traffic map[string]sim.Bytes) {
 		if link < 0 {
 			failf("%v: the model does not know %s, which carried %+v", what, name, bytes)
 		}
+		if links[link].Kind == topo.PCIe {
+			bytes.Copied = 0 // a first call uploads its plans
+		}
 		counted := float64(bytes.Stored + bytes.Loaded + bytes.Copied)
 		allowance := float64((noteBytes+idleBytes(o))*ranks*(ranks-1)) + padding*math.Ceil(assumed[link]/chunkOnWire)
 		if counted > assumed[link]+allowance || !toHost[link] && float64(bytes.Signalled) > signals || !polled[link] && bytes.Polled > 0 {

@@ -1,8 +1,8 @@
 // Package cluster runs the black-box suite over TCP, on host memory, with each node in a network
 // namespace of its own. It needs the right to make those, and iproute2.
 //
-// The suite runs with -short, and the clusters share the forced settings among them. With -long, each
-// runs all of it at full size.
+// The main tests run with -short, and the clusters share the forced settings among them. With -all the whole suite does,
+// and with -long each cluster runs all of it at full size.
 package cluster
 
 import (
@@ -19,7 +19,10 @@ import (
 	"tutti/tests/suite"
 )
 
-var long = flag.Bool("long", false, "run the suite at full size")
+var (
+	all  = flag.Bool("all", false, "run the whole suite")
+	long = flag.Bool("long", false, "run the whole suite at full size")
+)
 
 // newNamespace returns the process that holds a new network namespace, until the test ends.
 func newNamespace(t *testing.T) int {
@@ -66,6 +69,8 @@ func TestSuite(t *testing.T) {
 			args := []string{"-nodes=" + c.sizes, "-test.short", fmt.Sprint("-third=", 1+i)}
 			if *long {
 				args = args[:1]
+			} else if !*all {
+				args = append(args, "-test.run="+suite.Main)
 			}
 			program.Run(t, env, suite.WithoutJobs, args, "TestRandomCalls/processes", "TestKilledPeerFailsOnlyCallsThatNeedIt", "TestSplit")
 		})

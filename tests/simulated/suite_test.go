@@ -24,9 +24,6 @@ var (
 
 var layouts = []string{"processes", "threads", "one-thread"}
 
-// mainTests are those of results and of failures.
-const mainTests = "^Test(RandomCalls|EveryTypeAndOperator|Groups$|RanksDisagree|KilledPeer|AbortFrom|TimeoutInACall|UnreadFailure|Survivors)"
-
 // runSuite runs the jobs of one layout, and fails unless each pattern matches a test that passes.
 func runSuite(t *testing.T, program suite.Program, device string, options sim.Options, layout string, third int, mustPass []string, args ...string) {
 	t.Parallel()
@@ -35,7 +32,7 @@ func runSuite(t *testing.T, program suite.Program, device string, options sim.Op
 		skipped = ""
 	}
 	if !*all && !*long {
-		args = append(args, "-test.run="+mainTests)
+		args = append(args, "-test.run="+suite.Main)
 	}
 	args = append(args, "-layout="+layout, fmt.Sprint("-test.short=", !*long), fmt.Sprint("-third=", third))
 	env := append(sim.Start(t, options).Env(), "TUTTI_DEVICE="+device)
