@@ -24,6 +24,9 @@ var (
 	long = flag.Bool("long", false, "run the whole suite at full size")
 )
 
+// onLoopback matches the tests whose ranks meet at a loopback address.
+const onLoopback = "TestFixedRoot|TestInitOverIPv6Only|TestStrangers|TestPortRange"
+
 // newNamespace returns the process that holds a new network namespace, until the test ends.
 func newNamespace(t *testing.T) int {
 	holder := exec.CommandContext(t.Context(), "unshare", "--net", "sh", "-c", "ip link set lo up && echo ready && exec sleep infinity")
@@ -72,7 +75,7 @@ func TestSuite(t *testing.T) {
 			} else if !*all {
 				args = append(args, "-test.run="+suite.Main)
 			}
-			program.Run(t, env, suite.WithoutJobs, args, "TestRandomCalls/processes", "TestKilledPeerFailsOnlyCallsThatNeedIt", "TestSplit")
+			program.Run(t, env, suite.WithoutJobs+"|"+onLoopback, args, "TestRandomCalls/processes", "TestKilledPeerFailsOnlyCallsThatNeedIt", "TestSplit")
 		})
 	}
 }
