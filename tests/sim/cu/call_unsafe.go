@@ -57,9 +57,9 @@ func Load() error {
 	return nil
 }
 
-// Try calls an entry point as CUDA 12.0 has it. Arguments are integers, nil, pointers and strings.
+// Try calls an entry point as CUDA 12.1, the first with multicast, has it. Arguments are integers, nil, pointers and strings.
 func Try(name string, arguments ...any) Result {
-	const version, legacyDefaultStream = 12000, 1
+	const version, legacyDefaultStream = 12010, 1
 	lookUp, _ := getProcAddress()
 	var function uintptr
 	if call(uintptr(lookUp), name, &function, version, legacyDefaultStream, nil) != Success || function == 0 {
