@@ -130,6 +130,11 @@ func (m *Monitor) trace(s stall) *standing.Wait {
 	if slices.ContainsFunc(wait.Late, func(l standing.Late) bool { return l.Hops > 0 }) {
 		wait.Late = slices.DeleteFunc(wait.Late, func(l standing.Late) bool { return l.Hops == 0 })
 	}
+	// A rank that is in this call may seem idle between two reports. One that has yet to enter it is the cause.
+	hasEntered := func(l standing.Late) bool { return int32(l.Entered.Number-own.Number()) >= 0 }
+	if !s.isTransfer && slices.ContainsFunc(wait.Late, func(l standing.Late) bool { return !hasEntered(l) }) {
+		wait.Late = slices.DeleteFunc(wait.Late, func(l standing.Late) bool { return hasEntered(l) && l.Remark == "" })
+	}
 	slices.SortFunc(wait.Late, func(a, b standing.Late) int { return cmp.Or(a.Rank-b.Rank, a.Hops-b.Hops) })
 	wait.Late = slices.CompactFunc(wait.Late, func(a, b standing.Late) bool { return a.Rank == b.Rank })
 	wait.Late = wait.Late[:min(len(wait.Late), maxLate)]
