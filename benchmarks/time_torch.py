@@ -7,36 +7,42 @@ A time is that of the median batch, each batch taken from its slowest rank.
 
 import argparse
 import os
-import statistics
 import time
 from collections.abc import Callable
 from functools import partial
 
 import torch
 import torch.distributed as dist
+import torch.testing._internal.distributed.fake_pg  # Registers the back end "fake".
 from torch import nn
+from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
-BATCHES = 5
+WARM_UPS = 2
 WIDTH = 768
 
 
-def microseconds(run: Callable[[], object], times: int) -> float:
-    seconds = []
-    for _ in range(1 + BATCHES):
-        dist.all_reduce(torch.zeros(1024, device="cuda"))
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(times):
-            run()
-        torch.cuda.synchronize()
-        seconds.append(time.perf_counter() - start)
+def in_turn(runs: list[Callable[[], object]], times: int, batches: int) -> list[float]:
+    """Returns each run's microseconds. Their batches alternate, so that a drift of the machine affects all alike."""
     # A sum gathers the times, since some libraries offer nothing else.
-    ranks = torch.zeros(dist.get_world_size(), 32, device="cuda")
-    ranks[dist.get_rank(), :BATCHES] = torch.tensor(seconds[1:])
-    dist.all_reduce(ranks)
-    return float(statistics.median(ranks.amax(0)[:BATCHES].tolist())) / times * 1e6
+    seconds = torch.zeros(dist.get_world_size(), WARM_UPS + batches, len(runs))
+    for batch in seconds[dist.get_rank()]:
+        for i, run in enumerate(runs):
+            dist.all_reduce(torch.zeros(1024, device="cuda"))
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            for _ in range(times):
+                run()
+            torch.cuda.synchronize()
+            batch[i] = time.perf_counter() - start
+    seconds = seconds.cuda()
+    dist.all_reduce(seconds)
+    return [median / times * 1e6 for median in seconds.amax(0)[WARM_UPS:].median(0).values.tolist()]
+
+
+def microseconds(run: Callable[[], object], times: int) -> float:
+    return in_turn([run], times, 5)[0]
 
 
 def in_graph(run: Callable[[], object], times: int) -> float:
@@ -89,8 +95,9 @@ def make_model() -> nn.Sequential:
         return nn.Sequential(*(nn.TransformerEncoderLayer(WIDTH, 12, 4 * WIDTH, batch_first=True) for _ in range(12)))
 
 
-def step_milliseconds(model: nn.Module) -> float:
-    optimizer, batch = torch.optim.SGD(model.parameters(), lr=1e-4), torch.randn(16, 256, WIDTH, device="cuda")
+def make_step(model: nn.Module, sequences: int) -> Callable[[], None]:
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
+    batch = torch.randn(sequences, 256, WIDTH, device="cuda")
 
     def step() -> None:
         with torch.autocast("cuda", torch.bfloat16):
@@ -98,17 +105,25 @@ def step_milliseconds(model: nn.Module) -> float:
         optimizer.step()
         optimizer.zero_grad()
 
-    return microseconds(step, 2) / 1e3
+    return step
 
 
-def time_training(name: str, wrap: Callable[[nn.Sequential], nn.Module]) -> None:
-    alone, together = step_milliseconds(make_model()), step_milliseconds(wrap(make_model()))
-    say(f"{name}: {together:.1f} ms a step, {alone:.1f} for the bare model, so {together - alone:.1f} more")
+def time_training(name: str, wrap: Callable[[nn.Sequential, dist.ProcessGroup], nn.Module]) -> None:
+    """Times steps in turn on the real group and on one that sends nothing. The CPU bounds those of a small batch."""
+    models = [wrap(make_model(), dist.new_group(backend=backend)) for backend in ("fake", "nccl")]
+    for sequences in (16, 128):
+        alone, together = (t / 1e3 for t in in_turn([make_step(model, sequences) for model in models], 1, 11))
+        say(f"{name}, batch of {sequences}: {together:.1f} ms, of which communication adds {together - alone:.1f}")
 
 
-def shard(model: nn.Sequential) -> nn.Module:
+def replicate(model: nn.Sequential, group: dist.ProcessGroup) -> nn.Module:
+    return DistributedDataParallel(model, process_group=group, init_sync=False)
+
+
+def shard(model: nn.Sequential, group: dist.ProcessGroup) -> nn.Module:
+    mesh = DeviceMesh.from_group(group, "cuda")
     for part in [*model, model]:
-        fully_shard(part)
+        fully_shard(part, mesh=mesh)
     return model
 
 
@@ -117,7 +132,7 @@ def main() -> None:
         "all_reduce": time_all_reduce,
         "turns": time_turns,
         "decode": time_decode,
-        "ddp": partial(time_training, "ddp", DistributedDataParallel),
+        "ddp": partial(time_training, "ddp", replicate),
         "fsdp2": partial(time_training, "fsdp2", shard),
     }
     parser = argparse.ArgumentParser(description=__doc__)
