@@ -89,7 +89,7 @@ func (s site) followsBarrier() bool {
 // countsFinishedBlock relies on the counter being the first word of the State, whose address starts the parameter.
 func (s site) countsFinishedBlock() bool {
 	return s.is("red", "release", "gpu", "add", "u32") && s.operands[1] == "1" &&
-		(s.in.origin(s.operands[0]) == "["+s.in.name+"_param_0]" || s.in.name == gpu.KernelWave.Name())
+		(s.in.origin(s.operands[0], 0) == "["+s.in.name+"_param_0+0]+0" || s.in.name == gpu.KernelWave.Name())
 }
 
 // fault says what is wrong with an instruction, if anything.

@@ -1,8 +1,10 @@
 package structure
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -124,19 +126,24 @@ func (f *function) comparands(load *instruction) (others []string) {
 	return others
 }
 
-// origin spells out how a register gets its value, through moves and loads of parameters. It gives "?" for all else.
-func (f *function) origin(operand string) string {
+// origin spells out how an operand gets its value, through moves, added constants and loads of parameters. It gives "?" for all else.
+func (f *function) origin(operand string, offset int) string {
+	operand, added, _ := strings.Cut(operand, "+")
+	constant, _ := strconv.Atoi(added)
+	offset += constant
 	if operand[0] != '%' {
-		return operand
+		return fmt.Sprintf("%s%+d", operand, offset)
 	}
 	origin := "?"
 	for _, i := range f.uses[operand] {
 		switch in := f.code[i]; {
 		case in.operands[0] != operand || in.is("st") || in.is("red"):
 		case origin == "?" && (in.is("mov") || in.is("cvta")):
-			origin = f.origin(in.operands[1])
+			origin = f.origin(in.operands[1], offset)
+		case origin == "?" && in.is("add") && in.operands[2][0] != '%':
+			origin = f.origin(in.operands[1]+"+"+in.operands[2], offset)
 		case origin == "?" && in.is("ld", "param"):
-			origin = "[" + f.origin(in.operands[len(in.operands)-1]) + "]"
+			origin = fmt.Sprintf("[%s]%+d", f.origin(in.operands[len(in.operands)-1], 0), offset)
 		default:
 			return "?"
 		}
