@@ -13,6 +13,8 @@ type Child struct {
 	node   *node // nil once the mesh has taken it over
 	// members lists the child's ranks by their numbers in the parent.
 	members []int
+	// isGathered is set if those may not listen yet.
+	isGathered bool
 }
 
 // NewChild starts to take the child's calls. Each child of a parent has its own label, though
@@ -44,10 +46,9 @@ func (c *Child) Join(ctx context.Context, members []int, patience Patience) (*Me
 // Gather is Join for members that come when they will, so it serves a parent that has failed. It waits for
 // each as long as that keeps its parent.
 func (c *Child) Gather(ctx context.Context, members []int, patience Patience) (*Mesh, error) {
-	c.members = members
-	c.node.gathering.Store(c)
+	c.members, c.isGathered = members, true
 	m, err := c.join(ctx, patience)
-	if m.gathering.Store(nil); err != nil {
+	if err != nil {
 		// Those that come later must still hear why.
 		m.Leave(Departure{Cause: m.passedOn(err)})
 		context.AfterFunc(c.parent.ctx, m.Close)
@@ -57,6 +58,9 @@ func (c *Child) Gather(ctx context.Context, members []int, patience Patience) (*
 }
 
 func (c *Child) mayStillCome(ctx context.Context, rank int) bool {
+	if !c.isGathered {
+		return false
+	}
 	_, err := c.parent.call(ctx, c.parent.real(c.members[rank]), greeting{IsProbe: true})
 	return err == nil
 }

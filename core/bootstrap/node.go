@@ -32,8 +32,8 @@ type node struct {
 	notices noticeboard
 	// traces holds, by its ID, the channel for the answer to each trace that is under way.
 	traces sync.Map
-	// joining is set while a child waits for its members, and gathering too if those may not listen yet.
-	joining, gathering atomic.Pointer[Child]
+	// joining is set while a child waits for its members.
+	joining atomic.Pointer[Child]
 	// news is the cause of the first departure, and parentsNews the parent's if there is one.
 	news, parentsNews *atomic.Pointer[news]
 

@@ -86,7 +86,7 @@ func (n *node) dial(p *peer) {
 	for pause, isDone := time.Millisecond, false; !isDone; pause = min(2*pause, time.Second) {
 		c, err := n.call(n.ctx, p.rank, greeting{})
 		var departure *Departure
-		if child := n.gathering.Load(); child != nil && errors.Is(err, switchboard.ErrNoService) && child.mayStillCome(n.ctx, p.rank) {
+		if child := n.joining.Load(); child != nil && errors.Is(err, switchboard.ErrNoService) && child.mayStillCome(n.ctx, p.rank) {
 			err, pause = nil, min(pause, 50*time.Millisecond)
 		}
 		if err != nil {
