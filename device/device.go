@@ -91,6 +91,12 @@ type Device interface {
 	NewExecutor(Wiring) (Executor, error)
 }
 
+// Loader is a Device whose first executor must wait for its kernels to load.
+type Loader interface {
+	// LoadEarly does that ahead of time. After a failure, NewExecutor tries again.
+	LoadEarly()
+}
+
 // Lender is a Device whose memory a NIC may be able to use.
 type Lender interface {
 	// DMABuf returns a file that stands for a Mapping of memory on this device.

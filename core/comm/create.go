@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"tutti/core/bootstrap"
@@ -60,6 +61,12 @@ func (c *Comm) create() error {
 	s.made.ctx, s.made.cancel = context.WithCancelCause(c.ctx)
 	for _, remark := range c.config.Remarks {
 		c.log.Info(diag.Env, "%s", remark)
+	}
+	// The kernels load while the ranks meet.
+	var loading sync.WaitGroup
+	defer loading.Wait()
+	if loader, hasKernels := c.device.(device.Loader); hasKernels {
+		loading.Go(loader.LoadEarly)
 	}
 	steps := []struct {
 		name string

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tutti/core/fault"
 	"tutti/device"
 	"tutti/device/gpu"
 )
@@ -88,6 +89,11 @@ func (d *Device) kernels() (loaded Kernels, err error) {
 		d.loaded = &loaded
 	}
 	return loaded, err
+}
+
+// LoadEarly implements device.Loader.
+func (d *Device) LoadEarly() {
+	_ = fault.Guard(func() error { _, err := d.kernels(); return err })
 }
 
 // Attribute is 0 for one that the driver does not know.
