@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -190,6 +191,9 @@ func signals(t *testing.T, networks [2]transport.Network) {
 }
 
 func noAllocation(t *testing.T, networks [2]transport.Network) {
+	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("code that is built for the race detector allocates more")
+	}
 	p, rounds := connected(t, networks, 2, 16<<10), scaled(50, 10)
 	check(t, p.exchange(8, 8))
 	for _, s := range []*side{p.a, p.b} {
