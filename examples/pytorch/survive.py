@@ -24,7 +24,7 @@ def join(members: list[int], me: int, directory: str) -> None:
 
 
 def run(me: int, directory: str) -> None:
-    # A call then raises its error, and PyTorch's watchdog leaves the process alone.
+    # Waiting for a call then raises its error, and PyTorch's watchdog leaves the process alone.
     os.environ.update(TORCH_NCCL_BLOCKING_WAIT="1", TORCH_NCCL_ASYNC_ERROR_HANDLING="0")
     torch.cuda.set_device(me % torch.cuda.device_count())
     members, step = list(range(RANKS)), 0
@@ -34,7 +34,7 @@ def run(me: int, directory: str) -> None:
             os.kill(os.getpid(), signal.SIGKILL)
         total = torch.full((1,), 1.0 + me, device="cuda")
         try:
-            dist.all_reduce(total)
+            dist.all_reduce(total, async_op=True).wait()
         except dist.DistBackendError as error:
             dead = re.search(r"rank (\d+) \(process .* was killed", str(error))
             if dead is None:
