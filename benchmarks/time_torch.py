@@ -15,6 +15,7 @@ import torch
 import torch.distributed as dist
 import torch.testing._internal.distributed.fake_pg  # Registers the back end "fake".
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
@@ -110,14 +111,17 @@ def make_step(model: nn.Module, sequences: int) -> Callable[[], None]:
 
 def time_training(name: str, wrap: Callable[[nn.Sequential, dist.ProcessGroup], nn.Module]) -> None:
     """Times steps in turn on the real group and on one that sends nothing. The CPU bounds those of a small batch."""
-    models = [wrap(make_model(), dist.new_group(backend=backend)) for backend in ("fake", "nccl")]
+    models = [wrap(make_model(), group) for group in (dist.new_group(backend="fake"), dist.group.WORLD)]
     for sequences in (16, 128):
         alone, together = (t / 1e3 for t in in_turn([make_step(model, sequences) for model in models], 1, 11))
         say(f"{name}, batch of {sequences}: {together:.1f} ms, of which communication adds {together - alone:.1f}")
 
 
 def replicate(model: nn.Sequential, group: dist.ProcessGroup) -> nn.Module:
-    return DistributedDataParallel(model, process_group=group, init_sync=False)
+    replica = DistributedDataParallel(model, process_group=group, init_sync=False)
+    if dist.get_backend(group) == "fake":
+        replica.register_comm_hook(None, noop_hook)
+    return replica
 
 
 def shard(model: nn.Sequential, group: dist.ProcessGroup) -> nn.Module:
