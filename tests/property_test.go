@@ -219,6 +219,28 @@ func TestEveryTypeAndOperator(t *testing.T) {
 	})
 }
 
+// Bursts and streams have code of their own for each alignment, for sums of 8-bit floats, and for PreMulSum.
+func TestBurstsAndStreams(t *testing.T) {
+	for protocol, count := range map[string]int{"LL": 1200, "LL128": 12000} {
+		t.Run(protocol, func(t *testing.T) {
+			needGPU(t, protocol)
+			setup{env: append(bitForBit(), "NCCL_PROTO="+protocol)}.draw(t, 101, []int{2, 3, 7}[:scaled(3, 2)], func(g *generator) {
+				for skew := range 17 {
+					var tasks []*task
+					for _, op := range []coll.Op{coll.Sum, coll.PreMulSum, coll.PreMulSum} {
+						datatype := []coll.Type{coll.Float8E4M3, coll.Float8E5M2, coll.Bfloat16, coll.Float64}[g.shared.IntN(4)]
+						spec := g.plain(reducingKinds[g.shared.IntN(3)], datatype, count+skew%16*g.shared.IntN(2))
+						spec.Op, spec.Root, spec.residence = op, g.shared.IntN(g.size), nccl.Residence(g.own.IntN(2))
+						spec.sendOffset, spec.recvOffset = skew, (16-skew)*(1+g.rank)%16
+						tasks = append(tasks, g.prepare(spec))
+					}
+					g.play(skew%4 == 0, slices.Collect(slices.Chunk(tasks, 1+skew%3))...)
+				}
+			})
+		})
+	}
+}
+
 func TestHundredsOfCallsInOneGroup(t *testing.T) {
 	setup{}.draw(t, 100, []int{several()}, func(g *generator) {
 		for _, captured := range []bool{false, true} {

@@ -100,20 +100,24 @@ type Lane struct {
 	// the ring's.
 	Calls        uint32
 	Bursts, Rows uint16
-	// RemoteSends counts its messages to other nodes, and StreamRounds the rounds of its streams.
-	RemoteSends, StreamRounds uint32
+	// IsAborted is set on all lanes once a wait has been released. Later launches then do nothing. It lies
+	// beside the counts so that one trip to the cache fetches both.
+	IsAborted uint32
+	// StreamRounds counts the rounds of the lane's streams, and RemoteSends its messages to other nodes.
+	StreamRounds, RemoteSends uint32
 	// HasRunDirect tells a stream that the launch before it has done its work.
 	HasRunDirect uint32
-	_            [3]uint32
-	Peers        [coll.MaxRanks]Peer
+	// ScaledCalls counts the bursts and streams in which each rank has had a factor of its own.
+	ScaledCalls uint32
+	_           uint32
+	Peers       [coll.MaxRanks]Peer
 }
 
 // State is a communicator's private memory on its GPU.
 type State struct {
 	// FinishedBlocks counts the blocks of counted launches that have ended.
 	FinishedBlocks uint32
-	// IsAborted is set once a wait has been released. Later launches then do nothing.
-	IsAborted uint32
+	LaneCount      uint32
 	// WaveBlocks counts the blocks of a Wave that are done with the first lane's counts.
 	WaveBlocks uint64
 	// Rank and Ranks are the Communicator's.
@@ -126,7 +130,7 @@ type State struct {
 	Calls    status.Notes
 	Receives [coll.MaxRanks]status.Notes
 	Table    [TableBytes]byte
-	// Lanes has as many entries as the communicator has lanes. They are followed by a fifo.Header for
+	// Lanes has LaneCount entries. They are followed by a fifo.Header for
 	// each, through which this rank signals itself.
 	Lanes [1]Lane
 }

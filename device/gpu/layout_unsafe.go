@@ -9,7 +9,6 @@ import (
 // Places in a State.
 const (
 	FinishedBlocksAt = unsafe.Offsetof(State{}.FinishedBlocks)
-	rankAt           = unsafe.Offsetof(State{}.Rank)
 	pagesAt          = unsafe.Offsetof(State{}.Pages)
 	peersAt          = unsafe.Offsetof(Lane{}.Peers)
 	tableAt          = unsafe.Offsetof(State{}.Table)

@@ -59,10 +59,12 @@ func NewStore(memory Memory, record uintptr, w device.Wiring) (_ *Store, err err
 		lanes = append(lanes, bytesOf(&lane)...)
 	}
 	head := struct {
-		rank, ranks uint32
-		status      uintptr
-	}{uint32(w.Rank), uint32(len(w.Links)), record}
-	if err := cmp.Or(memory.Write(s.Address+rankAt, bytesOf(&head)), memory.Write(s.Address+lanesAt, lanes)); err != nil {
+		finishedBlocks, laneCount uint32
+		waveBlocks                uint64
+		rank, ranks               uint32
+		status                    uintptr
+	}{laneCount: uint32(s.lanes), rank: uint32(w.Rank), ranks: uint32(len(w.Links)), status: record}
+	if err := cmp.Or(memory.Write(s.Address, bytesOf(&head)), memory.Write(s.Address+lanesAt, lanes)); err != nil {
 		s.Close()
 		return nil, err
 	}

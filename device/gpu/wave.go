@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"tutti/core/coll"
 	"tutti/device"
 	"tutti/graph/plan"
 	"tutti/transport/fifo"
@@ -8,7 +9,8 @@ import (
 
 // rowsOf returns the rows of the ring that a call takes, or 0 if it is no tiny burst.
 func rowsOf(c *device.Call) int {
-	if c.Burst == 0 || c.IsStream() || c.Burst.Has(plan.Reduces|plan.Gathers) || c.ChunkBytes > fifo.TinyBytes || c.Lanes > 1 {
+	if c.Burst == 0 || c.IsStream() || c.Burst.Has(plan.Reduces|plan.Gathers) || c.ChunkBytes > fifo.TinyBytes || c.Lanes > 1 ||
+		c.Signature.Op == coll.PreMulSum {
 		return 0
 	}
 	return int(c.ChunkBytes+fifo.TinyRowBytes-1) / fifo.TinyRowBytes

@@ -11,7 +11,7 @@ TUTTI_OUTLINE Pack<2> loadBytes(const char* at, int bytes) {
   u64 bits = 0;
   TUTTI_UNROLL
   for (int i = 0; i < 8; i++) bits |= i < bytes ? u64{static_cast<u8>(at[i])} << 8 * i : 0;
-  return {{static_cast<u32>(bits), static_cast<u32>(bits >> 32)}};
+  return packOf(bits);
 }
 
 TUTTI_OUTLINE void storeBytes(char* at, Pack<2> pack, int bytes) {
@@ -51,12 +51,13 @@ struct Burst : Roles<Stages> {
 
   template <class Body>
   TUTTI_INLINE void withLoader(Body body) const {
-    body([&](u32 chunk) {
-      Pack<2> pack{};
-      if (left(chunk) <= 0) return pack;
-      if (isRagged(chunk)) return loadBytes(call.input + offset(chunk), left(chunk));
-      port::loadOnce(pack, call.input + offset(chunk));
-      return pack;
+    body([&](Packed& pack, u32 chunk) {
+      if (left(chunk) <= 0) return;
+      if (isRagged(chunk)) {
+        pack = loadBytes(call.input + offset(chunk), left(chunk));
+      } else {
+        port::loadOnce(pack, call.input + offset(chunk));
+      }
     });
   }
 

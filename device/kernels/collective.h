@@ -4,6 +4,7 @@
 
 #include "direct.h"
 #include "move.h"
+#include "scales.h"
 
 namespace tutti {
 
@@ -12,14 +13,6 @@ struct Tick {
   u64 position;    // of the newest slice within its chunk
   u32 activeLags;  // bit k: a slice was begun k ticks ago
 };
-
-TUTTI_INLINE bool isScaled(const Call& call) { return call.scaling != Unscaled && call.scaling != Divided; }
-
-TUTTI_INLINE u64 ownScale(const Call& call) {
-  if (call.scaling == ByFactor) return call.scalar;
-  return scaleAt(call.type, reinterpret_cast<const u8*>(
-                                call.scaling == ByElement ? reinterpret_cast<uintptr_t>(&call.scalar) : call.scalar));
-}
 
 // Lets the input come in from memory while the step waits for its links.
 TUTTI_INLINE void prefetchInput(const Task& task) {

@@ -29,6 +29,7 @@ TUTTI_INLINE void copyPacks(void* to, const void* from, u32 bytes) {
 // A burst that is ragged, or part of a group.
 TUTTI_INLINE bool runBurstInBatch(const Communicator& comm, const Call& call, Counts& counts) {
   postNote(comm, call, counts.calls + 1, LaneBoxes{});
+  if (hasOwnScale(call) && !shareScales(comm, call)) return false;
   Burst<MaxBurstRanks, AnyBurst, LaneBoxes> burst{{comm, call}, {}, 8 * port::thread()};
   TUTTI_ROLLED
   while (burst.exists() && burst.run(counts, false)) burst.at += 8 * port::threads();
@@ -56,10 +57,14 @@ TUTTI_INLINE bool runCalls(const Launch& launch, Counts& counts) {
   return true;
 }
 
+TUTTI_OUTLINE void markAborted(State* state) {
+  for (u32 lane = 0; lane < state->laneCount; lane++) state->lanes[lane].isAborted = true;
+}
+
 // One thread stores the counts, once all are done.
 template <class Store>
 TUTTI_INLINE void finishWith(const Communicator& comm, bool isDone, Store storeCounts) {
-  if (!isDone) comm.state->isAborted = true;
+  if (!isDone) markAborted(comm.state);
   port::barrier();
   // Any one thread admits the successor for its block. That must wait until the peers' blocks are
   // known to be resident, or the successor could take the room that they need.
@@ -75,8 +80,9 @@ TUTTI_INLINE void finish(const Communicator& comm, Counts counts, bool isDone) {
 
 TUTTI_INLINE void runWave(const Wave& wave) {
   port::awaitPredecessor();
-  Counts counts = wave.comm.state->lanes[0].counts;
-  finishWith(wave.comm, runRow(wave, counts, wave.comm.state->isAborted), [&] { leaveWave(wave, counts); });
+  const Lane& first = wave.comm.state->lanes[0];
+  Counts counts = first.counts;
+  finishWith(wave.comm, runRow(wave, counts, first.isAborted), [&] { leaveWave(wave, counts); });
 }
 
 TUTTI_INLINE void serveSwap(const Swap& swap) {
@@ -104,7 +110,7 @@ TUTTI_INLINE void serveLane(const Launch& launch) {
   port::awaitPredecessor();
   Counts counts = lane->counts;
   // After an abort, this batch's input may be the output of a call that never finished.
-  u32 wasAborted = state->isAborted;
+  u32 wasAborted = lane->isAborted;
   if (launch.remoteStatus != nullptr && port::thread() == 0) shared.lane.remoteSends = lane->remoteSends;
   copyPacks(shared.lane.peers, lane->peers, launch.seats * sizeof(Peer));
   bool isDone = !port::barrierAny(wasAborted);
@@ -135,11 +141,12 @@ struct ParameterBoxes {
 template <int Fan, u32 Stages>
 TUTTI_INLINE void runStages(const BurstLaunch& launch) {
   Burst<Fan, Stages, ParameterBoxes> burst{{launch.comm, launch.call}, {launch}, 8 * port::thread()};
-  const State* state = launch.comm.state;
+  const Lane& lane = launch.comm.state->lanes[port::block()];
   port::awaitPredecessor();
-  Counts counts = state->lanes[port::block()].counts;
-  u32 wasAborted = state->isAborted;
+  Counts counts = lane.counts;
+  u32 wasAborted = lane.isAborted;
   postNote(launch.comm, launch.call, counts.calls + 1, burst.boxes);
+  if (burst.does(Reduces) && hasOwnScale(launch.call)) wasAborted = !shareScales(launch.comm, launch.call);
   bool isDone = !burst.exists() || burst.run(counts, wasAborted);
   finish(launch.comm, afterBurst(counts, launch.call), isDone);
 }
@@ -168,7 +175,7 @@ TUTTI_INLINE void runStream(const StreamLaunch& launch) {
   const Call& call = launch.burst.call;
   Lane& lane = comm.state->lanes[port::block()];
   port::awaitPredecessor();
-  bool hasOffered = call.directAt > Declines, isDone = !comm.state->isAborted;
+  bool hasOffered = call.directAt > Declines, isDone = !lane.isAborted;
   u32 number = lane.counts.calls + !hasOffered, rounds = lane.streamRounds, peer = port::threads() - 1 - port::thread();
   if (isDone && !hasOffered) postNote(comm, call, number, ParameterBoxes{launch.burst});
   if (isDone && call.directAt == Declines && peer < comm.ranks && peer != comm.rank) {
@@ -176,6 +183,7 @@ TUTTI_INLINE void runStream(const StreamLaunch& launch) {
                        nextOffer(lane.peers[peer], call, number));
   }
   if constexpr (port::HasLL128) {
+    if (hasOwnScale(call)) isDone = shareScales(comm, call);
     if (!hasOffered || !lane.hasRunDirect)
       isDone = isDone && runAllSlices<Fan>(launch, numberedSignature(call.signature, number), rounds);
   }

@@ -47,6 +47,7 @@ struct Header {
   Ready ready[Classes][SimpleDepth];
   u64 labels[SimpleDepth];
   alignas(16) Offer offer;
+  Pair scale;
   Note calls[NoteDepth];
   Note sends[NoteDepth];
 };
@@ -178,8 +179,8 @@ struct alignas(8) Counts {
 
 struct alignas(16) Lane {
   Counts counts;
-  u32 remoteSends, streamRounds;
-  alignas(16) u32 hasRunDirect;
+  u32 isAborted, streamRounds;
+  u32 remoteSends, hasRunDirect, scaledCalls;
   Peer peers[MaxRanks];
 };
 
@@ -187,7 +188,7 @@ constexpr u32 TableBytes = 513 << 10;
 constexpr u32 PageSeats = 512, Pages = 128;
 
 struct State {
-  u32 finishedBlocks, isAborted;
+  u32 finishedBlocks, laneCount;
   u64 waveBlocks;
   u32 rank, ranks;
   Status* status;

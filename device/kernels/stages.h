@@ -3,8 +3,7 @@
 // by a flag, so two slots in turn need no credits.
 #pragma once
 
-#include "element.h"
-#include "wire.h"
+#include "scales.h"
 
 namespace tutti {
 
@@ -61,30 +60,21 @@ struct Roles {
   TUTTI_INLINE Flow secondFlow() const { return flowOf(owners(), does(ToRoot) ? takers() : owners()); }
 };
 
-// Waits for one line in the slow path.
-template <class Wire>
-TUTTI_OUTLINE bool awaitLine(State* state, Culprit awaited, Port line) {
-  Pair loaded;
-  for (Stall stall{}; Wire::load(loaded, line, 0), !Wire::hasArrived(loaded, line); port::pause()) {
-    if (!report(stall, state, awaited)) return false;
-  }
-  return true;
-}
-
 // One pack of each rank's input.
 template <int Fan, int Words>
 struct Inputs {
   Pack<Words> packs[Fan];
   u32 ranks;
   Arithmetic arithmetic;
-  bool isDivided;
+  bool isDivided, hasSharedScales;
   u64 scale;
 
   template <class PackOf>
   TUTTI_INLINE Inputs(const Communicator& comm, const Call& call, PackOf packOf)
       : ranks(comm.ranks),
-        arithmetic{call.type, call.fold, call.scaling == ByFactor},
+        arithmetic{call.type, call.fold, isScaled(call)},
         isDivided(call.scaling == Divided),
+        hasSharedScales(hasOwnScale(call)),
         scale(call.scalar) {
     TUTTI_UNROLL
     for (u32 rank = 0; rank < Fan; rank++) packs[rank] = packOf(rank);
@@ -96,7 +86,8 @@ struct Inputs {
     TUTTI_UNROLL
     for (u32 rank = 0; rank < Fan; rank++) {
       if (rank >= 2 && rank >= ranks) break;
-      folder.add(packs[rank], arithmetic.isScaled, &scale);
+      u64 factor = hasSharedScales ? port::shared<SharedScales>().ofRank[rank] : scale;
+      folder.add(packs[rank], arithmetic.isScaled, &factor);
     }
     return folder.finish(isDivided ? ranks : 0);
   }
@@ -118,8 +109,8 @@ TUTTI_INLINE bool passStages(const Way& way, bool wasAborted, FirstRound firstRo
   Packed own{}, packs[Fan]{};
   auto flow = way.firstFlow();
   way.withLoader([&](auto load) {
-    if (way.isAmong(way.givers() & way.owners())) own = load(way.inputOf(comm.rank));
-    if (way.does(Scatters)) eachOf<Fan>(flow.to, [&](u32 peer) { packs[peer] = load(way.inputOf(peer)); });
+    if (way.isAmong(way.givers() & way.owners())) load(own, way.inputOf(comm.rank));
+    if (way.does(Scatters)) eachOf<Fan>(flow.to, [&](u32 peer) { load(packs[peer], way.inputOf(peer)); });
   });
   if (wasAborted) return false;
   auto round = firstRound();

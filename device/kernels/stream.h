@@ -7,47 +7,24 @@
 #pragma once
 
 #include "direct.h"
-#include "ragged.h"
+#include "rows.h"
 #include "stages.h"
 
 namespace tutti {
-
-struct Bounces {
-  alignas(16) char ofWarp[MaxThreads / port::WarpSize][SlotRowBytes];
-};
-
-TUTTI_INLINE char* ownBounce() { return port::shared<Bounces>().ofWarp[port::thread() / port::WarpSize]; }
-
-// Where this thread's pack lies in a row of data. That of a thread which holds flags is past any row's end.
-TUTTI_INLINE int placeInStream() {
-  u32 me = port::thread() % port::WarpSize;
-  return LL128Wire::holdsFlags() ? 1 << 30 : 16 * (me - me / 8);
-}
 
 // The last 16 bytes of a line, for a thread that reads nothing else of it.
 struct StreamFlags : LL128Wire {
   static TUTTI_INLINE bool hasArrived(const Pair& loaded, const Port& from) { return loaded.second == flags(from); }
 };
 
-// It may touch three bytes before the pack, and four after it.
-TUTTI_INLINE Pack<4> loadSkewed(const char* at) {
-  u32 skew = reinterpret_cast<uintptr_t>(at) % 4;
-  const u32* words = reinterpret_cast<const u32*>(at - skew);
-  Pack<4> pack;
-  TUTTI_UNROLL
-  for (int i = 0; i < 4; i++) pack.word[i] = port::funnelRight(words[i], words[i + 1], 8 * skew);
-  return pack;
-}
-
-TUTTI_OUTLINE Pack<4> loadRaggedRow(const char* row, int bytes) {
-  if (bytes > 0) copyRagged(ownBounce(), row, bytes);
-  return *reinterpret_cast<const Pack<4>*>(ownBounce() + placeInStream() % SlotRowBytes);
-}
-
-TUTTI_OUTLINE void storeRaggedRow(char* row, int bytes, Pack<4> pack) {
-  port::warpBarrier();
-  if (!LL128Wire::holdsFlags()) *reinterpret_cast<Pack<4>*>(ownBounce() + placeInStream()) = pack;
-  if (bytes > 0) copyRagged(row, ownBounce(), bytes);
+// Streams have code of their own for the sums of 8-bit floats too.
+template <class Visitor, class Fallback>
+TUTTI_INLINE auto withStreamSum(const Call& call, Visitor visit, Fallback fallback) {
+  return withCommonSum(call.type, call.fold, visit, [&] {
+    if (call.fold == Sum && call.type == E4m3) return visit(Quarter<true>{});
+    if (call.fold == Sum && call.type == E5m2) return visit(Quarter<false>{});
+    return fallback();
+  });
 }
 
 // One warp's rows of a slice of each chunk. With fewer peers it takes more rows, and keeps as many bytes in flight. A
@@ -105,45 +82,46 @@ struct Stream : Roles<Stages> {
     });
   }
 
-  TUTTI_INLINE bool isFarFromEnds() const { return position > 0 && left(chunks() - 1) > Bytes + 4; }
+  TUTTI_INLINE bool isFarFromEnds() const { return position > 0 && left(chunks() - 1) >= Bytes + 16; }
 
   // One branch serves all chunks, since each join waits for the loads before it.
   template <class Body>
   TUTTI_INLINE void withLoader(Body body) const {
-    auto by = [&](auto load) {
-      body([&](u32 chunk) {
-        Packed packed{};
-        load(packed.rows, chunk);
-        return packed;
+    auto byRow = [&](auto load) {
+      body([&](Packed& packed, u32 chunk) {
+        eachRaggedRow(call.input, chunk,
+                      [&](int row, char* start, int bytes) { load(packed.rows[row], start, bytes); });
       });
     };
     if (Stages != AnyBurst) {
-      by([&](auto& rows, u32 chunk) {
-        eachPack(call.input, chunk, [&](int row, char* at) { port::loadOnce(rows[row], at); });
+      body([&](Packed& packed, u32 chunk) {
+        eachPack(call.input, chunk, [&](int row, char* at) { port::loadOnce(packed.rows[row], at); });
       });
     } else if (isFarFromEnds()) {
-      const char* first = call.input + position + (LL128Wire::holdsFlags() ? 0 : placeInStream());
-      by([&](auto& rows, u32 chunk) {
-        eachRow([&](int row) { rows[row] = loadSkewed(first + chunk * call.chunkBytes + row * StreamRowBytes); });
-      });
+      byRow([](Pack<4>& pack, char* start, int) { loadCoveringRow(pack, start); });
+      byRow([](Pack<4>& pack, char* start, int) { alignRow(pack, start); });
     } else {
-      by([&](auto& rows, u32 chunk) {
-        eachRaggedRow(call.input, chunk,
-                      [&](int row, char* start, int bytes) { rows[row] = loadRaggedRow(start, bytes); });
-      });
+      byRow([](Pack<4>& pack, char* start, int bytes) { pack = loadRaggedRow(start, bytes); });
     }
   }
 
   template <class Body>
   TUTTI_INLINE void withStorer(Body body) const {
-    body([&](u32 chunk, const Packed& packed) {
-      if (Stages != AnyBurst || (!call.isMisaligned && isFarFromEnds())) {
-        eachPack(call.output, chunk, [&](int row, char* at) { port::storeOnce(at, packed.rows[row]); });
-      } else {
+    auto byRow = [&](auto store) {
+      body([&](u32 chunk, const Packed& packed) {
         eachRaggedRow(call.output, chunk,
-                      [&](int row, char* start, int bytes) { storeRaggedRow(start, bytes, packed.rows[row]); });
-      }
-    });
+                      [&](int row, char* start, int bytes) { store(start, bytes, packed.rows[row]); });
+      });
+    };
+    if (Stages != AnyBurst) {
+      body([&](u32 chunk, const Packed& packed) {
+        eachPack(call.output, chunk, [&](int row, char* at) { port::storeOnce(at, packed.rows[row]); });
+      });
+    } else if (isFarFromEnds()) {
+      byRow([](char* start, int, const Pack<4>& pack) { storeWholeRow(start, pack); });
+    } else {
+      byRow([](char* start, int bytes, const Pack<4>& pack) { storeRaggedRow(start, bytes, pack); });
+    }
   }
 
   TUTTI_INLINE Round after(Round round) const { return {round.number + 1, round.signature}; }
@@ -173,7 +151,7 @@ struct Stream : Roles<Stages> {
   // A rank that sends no data seems to have sent this one's own, except that the root of a broadcast keeps its input.
   TUTTI_INLINE bool receive(u32 withData, Round round, Packed (&packs)[Fan], const Packed& own) const {
     // Polling for a flag alone spares the cache all the rest. But mostly, the data has come.
-    bool mustPoll = this->does(FromRoot | ToRoot);
+    bool mustPoll = this->does(FromRoot | ToRoot) && withData != comm.peers;
     TUTTI_ROLLED
     do {
       if (mustPoll && !awaitFlags(withData, round)) return false;
@@ -230,7 +208,7 @@ struct Stream : Roles<Stages> {
         result.rows[row] = inputs.template foldAs<decltype(element), true>();
       });
     };
-    withCommonSum(call.type, call.fold, sum, [&] {
+    withStreamSum(call, sum, [&] {
       TUTTI_UNROLL
       for (int i = 0; i < 2 * Rows && Stages == AnyBurst; i++) {
         int row = i / 2, word = i % 2 * 2;
@@ -279,8 +257,8 @@ template <int Fan>
 TUTTI_INLINE bool runAllSlices(const StreamLaunch& launch, u32 signature, u32& rounds) {
   constexpr u32 TwoShot = Scatters | Reduces | Gathers;
   const Call& call = launch.burst.call;
-  bool isCommon = withCommonSum(
-      call.type, call.fold, [](auto) { return true; }, [&] { return (call.burst & (Reduces | FromRoot)) != Reduces; });
+  bool isCommon =
+      withStreamSum(call, [](auto) { return true; }, [&] { return (call.burst & (Reduces | FromRoot)) != Reduces; });
   bool isPlain = isCommon && !call.isMisaligned && call.bytes % 16 == 0 && call.chunkBytes >= 128 * MaxBurstRanks;
   // clang-format off
   return runSlicesAs<Fan, TwoShot, Spreads | Reduces, Scatters | Reduces, Spreads | Gathers, Scatters | Gathers, TwoShot | FromRoot, TwoShot | ToRoot,

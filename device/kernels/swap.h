@@ -3,7 +3,6 @@
 #pragma once
 
 #include "exchange.h"
-#include "stages.h"
 
 namespace tutti {
 
@@ -66,12 +65,8 @@ TUTTI_INLINE bool sendParcel(const Courier& me, Pack<2> pack, u32 message, u32 t
 TUTTI_INLINE bool receiveParcel(const Courier& me, u32 message, u32 transfer) {
   TUTTI_ROLLED
   for (u32 i = me.place; i < me.packs(); i += me.swap.couriers) {
-    Port from = me.line(i, message, transfer);
     Pair line;
-    TUTTI_ROLLED
-    for (u32 polls = 1; !carriesFlags(line = loadLine(from), from); polls++, port::pause()) {
-      if (polls == EagerPolls && !awaitLine<LLWire>(me.swap.comm.state, me.peer(), from)) return false;
-    }
+    if (!pollLine(line, me.swap.comm.state, me.peer(), me.line(i, message, transfer))) return false;
     port::storeOnce(me.packAt(i), dataOf(line));
   }
   return true;
@@ -84,7 +79,7 @@ TUTTI_INLINE bool runSwap(const Swap& swap, const Courier& me) {
   Pack<2> pack{};
   if (takesPart && parcel.isSend && me.place < me.packs()) port::loadOnce(pack, me.packAt(me.place));
   u32 message = me.messages(), transfer = me.transfers() + 1, credit = me.link().credit[ExchangeLL];
-  bool isDone = !swap.comm.state->isAborted;
+  bool isDone = !swap.comm.state->lanes[port::block()].isAborted;
   if (isDone && takesPart) {
     if (isFirst && port::block() == 0) {
       Note* notes = parcel.isSend ? me.header(parcel.outbox)->sends : swap.comm.state->receives[parcel.seat];

@@ -14,6 +14,8 @@ TUTTI_INLINE Pair pairOf(const Pack<4>& pack) {
   return {pack.word[0] | u64{pack.word[1]} << 32, pack.word[2] | u64{pack.word[3]} << 32};
 }
 
+TUTTI_INLINE Pack<2> packOf(u64 bits) { return {{static_cast<u32>(bits), static_cast<u32>(bits >> 32)}}; }
+
 // A protocol in which each thread's pack stands alone.
 template <int PackWords>
 struct PlainRows {
@@ -102,5 +104,24 @@ struct LL128Wire {
     port::storeRelaxed(pairAt(to, row), pair);
   }
 };
+
+// Waits for one line in the slow path.
+template <class Wire>
+TUTTI_OUTLINE bool awaitLine(State* state, Culprit awaited, Port line) {
+  Pair loaded;
+  for (Stall stall{}; Wire::load(loaded, line, 0), !Wire::hasArrived(loaded, line); port::pause()) {
+    if (!report(stall, state, awaited)) return false;
+  }
+  return true;
+}
+
+// Loads an LL line until it has arrived. False means aborted.
+TUTTI_INLINE bool pollLine(Pair& line, State* state, Culprit awaited, Port from) {
+  TUTTI_ROLLED
+  for (u32 polls = 1; !carriesFlags(line = loadLine(from), from); polls++, port::pause()) {
+    if (polls == EagerPolls && !awaitLine<LLWire>(state, awaited, from)) return false;
+  }
+  return true;
+}
 
 }  // namespace tutti

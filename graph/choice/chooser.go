@@ -89,8 +89,8 @@ func (c *Chooser) Options(call Call) []Option {
 	var options []Option
 	for _, algorithm := range c.algorithmsFor(call.Kind, call.Root) {
 		for protocol := range fifo.Protocols {
-			if c.canRun(call, algorithm, protocol) {
-				options = append(options, c.option(algorithm, protocol, call.Bytes, 0))
+			if o, canRun := c.option(call, algorithm, protocol, 0); canRun {
+				options = append(options, o)
 			}
 		}
 	}
@@ -132,13 +132,16 @@ func (c *Chooser) canRun(call Call, algorithm *Algorithm, protocol fifo.Protocol
 	case protocol == fifo.LL128 && algorithm.load != nil && algorithm.load.tearsLines:
 		return false
 	}
-	// Only Simple carries a factor that differs by rank.
-	return protocol == fifo.Simple || call.Op != coll.PreMulSum
+	return true
 }
 
 // option cuts up a call for an algorithm and a protocol, on the lanes that a tuner asks for if those are not 0.
-func (c *Chooser) option(algorithm *Algorithm, protocol fifo.Protocol, bytes uint64, tunedLanes int) (o Option) {
-	bytes = chunkBytesOf(algorithm, bytes)
+// It reports whether the call can run so.
+func (c *Chooser) option(call Call, algorithm *Algorithm, protocol fifo.Protocol, tunedLanes int) (o Option, canRun bool) {
+	if !c.canRun(call, algorithm, protocol) {
+		return o, false
+	}
+	bytes := chunkBytesOf(algorithm, call.Bytes)
 	fewest, lanes := 1, algorithm.LinkLanes-algorithm.LinkLanes%len(algorithm.Plans)
 	switch {
 	case tunedLanes > 0:
@@ -158,7 +161,8 @@ func (c *Chooser) option(algorithm *Algorithm, protocol fifo.Protocol, bytes uin
 		o = c.optionInside(algorithm, protocol, bytes, lanes)
 	}
 	o.written = algorithm
-	return o
+	// Only Simple, bursts and streams carry a factor that differs by rank.
+	return o, call.Op != coll.PreMulSum || protocol == fifo.Simple || o.Burst != 0
 }
 
 // optionInside cuts up chunks of a size on one node.

@@ -38,8 +38,8 @@ func (c *Chooser) Follow(given *Given, call Call, protocol fifo.Protocol) (Optio
 	algorithm := c.given[given]
 	var options []Option
 	for _, p := range []fifo.Protocol{protocol, fifo.Simple, fifo.LL128, fifo.LL} {
-		if c.canRun(call, algorithm, p) {
-			options = append(options, c.option(algorithm, p, call.Bytes, 0))
+		if o, canRun := c.option(call, algorithm, p, 0); canRun {
+			options = append(options, o)
 		}
 	}
 	if options == nil {

@@ -88,7 +88,9 @@ func (c *Chooser) tune(call Call, options []Option) (tuned []Option, isEdited bo
 	})
 	if lanes > 0 {
 		for i, o := range options {
-			options[i] = c.option(o.written, o.Protocol, call.Bytes, lanes)
+			if narrowed, canRun := c.option(call, o.written, o.Protocol, lanes); canRun {
+				options[i] = narrowed
+			}
 		}
 	}
 	return options, isEdited

@@ -144,6 +144,8 @@ type Header struct {
 	Labels [SimpleDepth]Label
 	_      uint64
 	Offer  Offer
+	// Scale is an LL line with the peer's factor for a burst or stream.
+	Scale struct{ First, Second uint64 }
 	// Calls and Sends hold the peer's latest collectives, and its latest sends to the owner, by
 	// number. Only the first lane's are used.
 	Calls, Sends status.Notes
