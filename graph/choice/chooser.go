@@ -193,10 +193,7 @@ func (c *Chooser) optionInside(algorithm *Algorithm, protocol fifo.Protocol, byt
 		rows := fifo.StreamRows(c.machine.Ranks())
 		cut := cutRows(bytes, rows*fifo.StreamRowBytes, lanes, profile.Stream.MinSliceBytes, slot/rows)
 		o := Option{Algorithm: algorithm, Protocol: protocol, Burst: first.Stages, Cut: cut}
-		if o.Microseconds = c.machine.time(o, profile.Stream); first.Kind == coll.Reduce {
-			// A root has no sends behind which to hide its wait for each peer.
-			o.Microseconds += float64(o.Ticks) * float64(c.machine.Ranks()-1) * profile.Stream.Op
-		}
+		o.Microseconds = c.machine.time(o, profile.Stream)
 		return o
 	}
 	slot := c.geometry.SlotBytes[fifo.Collective.With(protocol)]

@@ -45,7 +45,7 @@ var SharedGPU = &Profile{
 		fifo.LL128:  {Hop: 0.63, Step: 1.2, Op: 0.37, LaneBandwidth: 29e3, MinSliceBytes: 1920},
 	},
 	Burst:  ProtocolCosts{Hop: 0.68, Op: 0.11, LaneBandwidth: 56e3, MinSliceBytes: 2048},
-	Stream: ProtocolCosts{Hop: 0.9, Step: 0.1, Op: 0.3, LaneBandwidth: 100e3, MinSliceBytes: 1792},
+	Stream: ProtocolCosts{Hop: 0.9, Step: 0.1, Op: 0.28, LaneBandwidth: 100e3, MinSliceBytes: 1792},
 }
 
 // NVLink is for GPUs that NVLink joins in a ring. PCIe is for all others. Their kernels' costs are
