@@ -53,8 +53,7 @@ type Note struct{ first, second atomic.Uint64 }
 
 // Store writes the note.
 func (n *Note) Store(number uint32, s Signature) {
-	n.first.Store(uint64(number)<<48 | s.Count)
-	n.second.Store(uint64(number)<<32 | uint64(s.What()))
+	n.Set(Words{uint64(number)<<48 | s.Count, uint64(number)<<32 | uint64(s.What())})
 }
 
 // Disagreement is one call as two ranks made it.
@@ -124,8 +123,8 @@ func (n *Notes) Newest() (newest Words) {
 
 // Set writes the note.
 func (n *Note) Set(w Words) {
-	n.first.Store(w[0])
-	n.second.Store(w[1])
+	Publish(&n.first, w[0])
+	Publish(&n.second, w[1])
 }
 
 // Put writes a note that has come from another node.

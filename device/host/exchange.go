@@ -64,7 +64,7 @@ func (e *executor) advance(q *queue) bool {
 	}
 	bytes := int(min(t.Bytes-q.position, uint64(t.SliceBytes)))
 	if buffer := bytesAt(t.Buffer+uintptr(q.position), bytes); t.IsSend {
-		copy(q.pending.slot(bytes), buffer)
+		q.pending.fill(buffer)
 	} else {
 		copy(buffer, q.pending.slot(bytes))
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 
 	"tutti/core/coll"
 	"tutti/core/fault"
@@ -24,6 +25,7 @@ type executor struct {
 	proxy             device.Proxy
 	record            status.Record
 	calls             uint32
+	fence             atomic.Uint32
 	// remoteSends counts the messages to other nodes.
 	remoteSends uint64
 
@@ -116,6 +118,8 @@ func (e *executor) runCall(call *device.Call) bool {
 
 // checkNotes finds ranks that disagree on a root, which may all send and none wait.
 func (e *executor) checkNotes() {
+	// Of two such ranks, one then sees the other's note.
+	e.fence.Add(1)
 	for _, l := range e.neighbours {
 		e.showMismatch(l)(status.Compare(e.record.Calls.At(e.calls), l.inbox.Calls.At(e.calls)))
 	}
@@ -210,23 +214,29 @@ func (e *executor) move(r *running, op program.Op, links []program.Link, positio
 		sources = slices.Insert(sources, int(op.LocalPlace), arith.Source{Data: local(r.Input, op.SourceChunk, 0), Scaled: r.isScaled, Scale: r.scale})
 	}
 
-	var first []byte
+	// Without a local destination, a result is formed in the first slot.
+	result := sources[0].Data
+	isReduction := len(sources) > 1 || r.isScaled && (r.IsLocal || op.Extras&program.Scales != 0)
 	if op.Flags&program.WritesOutput != 0 {
-		first = local(r.Output, op.OutputChunk, program.WritesScratch)
-	} else {
-		first, firstSend = slot(firstSend), firstSend+1
+		result = local(r.Output, op.OutputChunk, program.WritesScratch)
+	} else if isReduction {
+		result, firstSend = slot(firstSend), firstSend+1
 	}
-	if len(sources) > 1 || r.isScaled && (r.IsLocal || op.Extras&program.Scales != 0) {
+	if isReduction {
 		divisor := 1
 		if r.Scaling == device.Divided && op.Flags&program.Final != 0 {
 			divisor = e.jobRanks
 		}
-		arith.Reduce(first, sources, r.Signature.Type, r.Fold, divisor)
-	} else if &first[0] != &sources[0].Data[0] {
-		copy(first, sources[0].Data)
+		arith.Reduce(result, sources, r.Signature.Type, r.Fold, divisor)
+	} else if &result[0] != &sources[0].Data[0] {
+		copy(result, sources[0].Data)
 	}
 	for link := firstSend; link < len(links); link++ {
-		copy(slot(link), first)
+		if links[link].Multicast == program.Held {
+			copy(slot(link), result)
+		} else {
+			e.messages[link].fill(result)
+		}
 	}
 	return bytes
 }

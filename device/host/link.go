@@ -14,6 +14,8 @@ type pipe struct {
 	slots     uintptr
 	slotBytes int
 	next      uint32
+	// credit is the last count seen of the messages that the peer has consumed.
+	credit uint32
 }
 
 // link is this rank's side of a pair of inboxes.
@@ -75,23 +77,43 @@ func (m message) slot(bytes int) []byte {
 	return bytesAt(m.slots+uintptr(int(m.number%fifo.SimpleDepth)*m.slotBytes), bytes)
 }
 
+// fill writes a send's data. Much of it, for another process, goes around the caches: that is twice as fast between
+// processors that share no cache, as most pairs in a server do not.
+func (m message) fill(data []byte) {
+	const minStreamedBytes = 4 << 10
+	slot := m.slot(len(data))
+	if !m.isRemote && len(data) >= minStreamedBytes {
+		done := streamLines(slot, data)
+		slot, data = slot[done:], data[done:]
+	}
+	copy(slot, data)
+}
+
 // isReady reports whether a send has a free slot, or a receive has arrived.
 func (m message) isReady() bool {
-	if m.isSend {
-		return int32(m.number-uint32(m.inbox.Consumed[m.class].Load())) < fifo.SimpleDepth
+	if !m.isSend {
+		return m.ready(m.inbox).Flag.Load() == m.flag
 	}
-	return m.ready(m.inbox).Flag.Load() == m.flag
+	if int32(m.number-m.credit) >= fifo.SimpleDepth {
+		m.credit = uint32(m.inbox.Consumed[m.class].Load())
+	}
+	return int32(m.number-m.credit) < fifo.SimpleDepth
 }
 
 // signal tells the peer that this rank is done with the slot.
 func (e *executor) signal(m message, label fifo.Label) {
+	word, value := &m.outbox.Consumed[m.class], uint64(m.number+1)
 	if m.isSend {
-		if m.isRemote {
-			m.outbox.Labels[m.number%fifo.SimpleDepth] = label
-			e.remoteSends++
-		}
-		m.ready(m.outbox).Flag.Store(m.flag)
-	} else {
-		m.outbox.Consumed[m.class].Store(uint64(m.number + 1))
+		word, value = &m.ready(m.outbox).Flag, m.flag
 	}
+	if !m.isRemote {
+		status.Publish(word, value)
+		return
+	}
+	if m.isSend {
+		m.outbox.Labels[m.number%fifo.SimpleDepth] = label
+		e.remoteSends++
+	}
+	// The look at whether the proxy sleeps must not pass this.
+	word.Store(value)
 }

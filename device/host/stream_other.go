@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package host
+
+func streamLines(_, _ []byte) int { return 0 }
