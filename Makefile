@@ -28,6 +28,7 @@ include packaging/dist.mk
 LIBRARIES := $(BUILD)/lib/libnccl.so.2 $(BUILD)/lib/librccl.so.1
 LINKS := $(basename $(LIBRARIES))
 CORE := $(BUILD)/core/libtutti.so
+CORE_NAME = core-$(shell sha256sum $(CORE) | cut -c 1-16).so
 FRONT := $(wildcard capi/front/*)
 HEADERS := $(wildcard include/*.h include/*/*.h)
 BUILT := $(LIBRARIES) $(LINKS) $(HEADERS:%=$(BUILD)/%) $(BUILD)/bin/tutti
@@ -44,10 +45,12 @@ $(CORE): always $(KERNEL_IMAGE) amd-kernels
 		-ldflags='-w -extldflags "-Wl,--version-script=$(CURDIR)/capi/exports.map"' ./capi
 	@cmp -s $(BUILD)/go/libtutti.so $@ || { mkdir -p $(@D) && cp $(BUILD)/go/libtutti.h $(BUILD)/go/libtutti.so $(@D); }
 
-$(LIBRARIES): $(CORE) $(FRONT) $(HEADERS)
-	@mkdir -p $(@D)
+$(BUILD)/lib/tutti: $(CORE)
+	rm -rf $@ && install -D $< $@/$(CORE_NAME)
+
+$(LIBRARIES): $(CORE) $(BUILD)/lib/tutti $(FRONT) $(HEADERS)
 	$(CC) $(CFLAGS) -std=gnu11 -Wall -Wextra -Werror -shared -fPIC -fvisibility=hidden -DTUTTI_WITHOUT_CUDA \
-		-DTUTTI_IS_RCCL=$(if $(findstring rccl,$(@F)),1,0) -Iinclude -Icapi -I$(BUILD)/core -Wa,-I$(BUILD)/core $(filter %.c,$(FRONT)) -o $@ \
+		-DTUTTI_CORE_NAME='"$(CORE_NAME)"' -DTUTTI_IS_RCCL=$(if $(findstring rccl,$(@F)),1,0) -Iinclude -Icapi -I$(BUILD)/core -Wa,-I$(BUILD)/core $(filter %.c,$(FRONT)) -o $@ \
 		-Wl,-soname,$(@F),--version-script=capi/front/exports.map,-z,nodelete,-z,defs -ldl -pthread
 
 $(BUILD)/lib/libnccl.so: $(BUILD)/lib/libnccl.so.2

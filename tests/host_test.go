@@ -64,17 +64,26 @@ func TestSimulatedExitAfterDeviceReset(t *testing.T) {
 	wantMatches(t, play(t, program, "reset_then_exit", append(env, "DESTROY=1")...), `\Adone\ndestroy gave 0\ndestroy gave 0\n\z`)
 }
 
+func TestHostLoadsTheInstalledCore(t *testing.T) {
+	t.Parallel()
+	wantMatches(t, play(t, compileHost(t), "without_memfd", "LD_DEBUG=files"), `calling init: .*/lib/tutti/core-\w+\.so`)
+}
+
+// A library that has been copied alone unpacks its own core.
 func TestHostLoadsWithoutProcOrMemfd(t *testing.T) {
 	t.Parallel()
-	program := compileHost(t)
+	program, alone := compileHost(t), filepath.Join(t.TempDir(), "libnccl.so.2")
+	runProgram(t, nil, "cp", libraryPath(), alone)
+	preload := "LD_PRELOAD=" + alone
+	wantMatches(t, play(t, program, "waits", preload, "LD_DEBUG=files"), `calling init: /proc/\d+/fd/`)
 	for _, scene := range []string{"without_proc", "without_memfd"} {
 		t.Run(scene, func(t *testing.T) {
 			folder := t.TempDir()
-			wantMatches(t, play(t, program, scene, "TMPDIR="+folder, "LD_DEBUG=files"), "calling init: "+folder+"/libtutti-")
+			wantMatches(t, play(t, program, scene, preload, "TMPDIR="+folder, "LD_DEBUG=files"), "calling init: "+folder+"/libtutti-")
 			if left := must(os.ReadDir(folder)); len(left) > 0 {
 				t.Errorf("%v is left behind", left)
 			}
-			play(t, program, scene, "TMPDIR="+filepath.Join(folder, "absent"))
+			play(t, program, scene, preload, "TMPDIR="+filepath.Join(folder, "absent"))
 		})
 	}
 }

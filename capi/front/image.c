@@ -63,11 +63,21 @@ static void* open_from_folder(const char* folder) {
   return library;
 }
 
+// The installed file is shared by all processes, and loads in a fraction of the time. Its name is a hash of its content.
+// A core serves one front of one process, so a forked child, or a second front, needs a copy.
+static void* open_installed(void) {
+  void* library = dlopen("$ORIGIN/tutti/" TUTTI_CORE_NAME, RTLD_NOW | RTLD_LOCAL);
+  int* is_taken = library ? dlsym(library, "tutti_is_taken") : NULL;
+  dlerror();
+  return is_taken && !__atomic_exchange_n(is_taken, 1, __ATOMIC_RELAXED) ? library : NULL;
+}
+
 void* open_image(const char** failure) {
   const char* folders[] = {secure_getenv("TMPDIR"), "/tmp", "/dev/shm", secure_getenv("HOME")};
   failures[0] = 0;
   *failure = failures;
-  void* library = open_from_memory();
+  void* library = open_installed();
+  if (!library) library = open_from_memory();
   for (size_t i = 0; !library && i < sizeof folders / sizeof *folders; i++) {
     if (folders[i] && *folders[i]) library = open_from_folder(folders[i]);
   }
