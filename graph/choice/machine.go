@@ -159,10 +159,15 @@ func (m *Machine) Geometry(limits Limits, fit int) fifo.Geometry {
 	if m.cluster != nil {
 		simple = min(max(networkTickBytes/g.Lanes, minSlotBytes), networkSlotBytes) &^ (unitBytes - 1)
 	}
-	if limits.BufferBytes > 0 {
-		simple = min(simple, max(limits.BufferBytes/fifo.SimpleDepth&^(unitBytes-1), unitBytes))
+	stretched := simple
+	if m.cluster == nil {
+		stretched *= m.Profile.Stretch
 	}
-	g.SlotBytes[fifo.Collective.With(fifo.Simple)] = simple
+	if limits.BufferBytes > 0 {
+		limit := max(limits.BufferBytes/fifo.SimpleDepth&^(unitBytes-1), unitBytes)
+		simple, stretched = min(simple, limit), min(stretched, limit)
+	}
+	g.SlotBytes[fifo.Collective.With(fifo.Simple)] = stretched
 	g.SlotBytes[fifo.Exchange.With(fifo.Simple)] = simple
 	if m.Profile == Host {
 		return g

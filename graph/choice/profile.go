@@ -12,6 +12,8 @@ type Profile struct {
 	MinLanes, MaxLanes int
 	// TickBytes is the data that one slot to each rank, on all lanes, should hold together.
 	TickBytes int
+	// Stretch is how many times longer than that the Simple slots of collectives are.
+	Stretch int
 	// Launch is the cost of a call that does nothing.
 	Launch float64
 	// MemoryBandwidth bounds the bytes read and written by all ranks on one device. CacheBandwidth does
@@ -37,7 +39,7 @@ type ProtocolCosts struct {
 
 // SharedGPU is for ranks that all run at once on one GPU. It is fitted to measurements on an H100.
 var SharedGPU = &Profile{
-	Name: "shared GPU", MinLanes: 64, MaxLanes: 64, TickBytes: 4 << 20, Launch: 1.25,
+	Name: "shared GPU", MinLanes: 64, MaxLanes: 64, TickBytes: 4 << 20, Stretch: 1, Launch: 1.25,
 	MemoryBandwidth: 2.7e6, CacheBandwidth: 3.9e6, CacheBytes: 24 << 20,
 	Protocols: [fifo.Protocols]ProtocolCosts{
 		fifo.LL:     {Hop: 0.5, Step: 1.35, Op: 0.21, LaneBandwidth: 32e3, MinSliceBytes: 512},
@@ -59,8 +61,10 @@ var (
 const contextSwitch = 150
 
 // Turns is for processes that take turns on a GPU. A hop for which a kernel waits costs a time slice.
+// So does each turn of a process whose other streams have work or wait, so a tick should hold a whole bucket of gradients.
 var Turns = func() *Profile {
 	p := between("turn-taking", 32, 32, 8<<20, 0)
+	p.Stretch = 4
 	for _, costs := range p.allCosts() {
 		costs.Hop = 2300
 	}
@@ -69,7 +73,7 @@ var Turns = func() *Profile {
 
 // Host is for ranks whose buffers lie in host memory.
 var Host = &Profile{
-	Name: "host", TickBytes: 128 << 10, Launch: 0.2, MemoryBandwidth: 200e3, CacheBandwidth: 200e3,
+	Name: "host", TickBytes: 128 << 10, Stretch: 1, Launch: 0.2, MemoryBandwidth: 200e3, CacheBandwidth: 200e3,
 	Protocols: [fifo.Protocols]ProtocolCosts{
 		fifo.Simple: {Hop: 0.3, Step: 0.05, Op: 0.05, LaneBandwidth: 30e3, MinSliceBytes: 1},
 	},
