@@ -151,7 +151,7 @@ struct Stream : Roles<Stages> {
   // A rank that sends no data seems to have sent this one's own, except that the root of a broadcast keeps its input.
   TUTTI_INLINE bool receive(u32 withData, Round round, Packed (&packs)[Fan], const Packed& own) const {
     // Polling for a flag alone spares the cache all the rest. But mostly, the data has come.
-    bool mustPoll = this->does(FromRoot | ToRoot) && withData != comm.peers;
+    bool mustPoll = this->does(FromRoot) || (this->does(ToRoot) && withData != comm.peers);
     TUTTI_ROLLED
     do {
       if (mustPoll && !awaitFlags(withData, round)) return false;
