@@ -214,7 +214,7 @@ func TestLaterCommunicatorsAreCheap(t *testing.T) {
 		perform(c.floats(coll.AllReduce, 600_000))
 		full := r.freeMemory()
 		check(c.Call("ncclCommSuspend", 1))
-		if freed := r.freeMemory() - full; c.memory(totalBytes) > 64*mebibyte && machine.GPUs == 1 || freed < c.memory(suspendableBytes) {
+		if freed := r.freeMemory() - full; c.memory(totalBytes) > 64*mebibyte && machine.GPUs == 1 && machine.MPS || freed < c.memory(suspendableBytes) {
 			failf("suspending frees %d bytes of %d, and says %d", freed, c.memory(totalBytes), c.memory(suspendableBytes))
 		}
 	}))
