@@ -108,7 +108,14 @@ func (v *visit) host(address switchboard.Address) error {
 func (v *visit) stay(ctx context.Context, address switchboard.Address) ([]byte, error) {
 	var heard word
 	call := switchboard.Call{To: address, Service: rootService, Subject: v.id.subject(), Key: v.id.secret(), Settings: &v.node.settings}
-	c, err := v.node.board.Dial(ctx, call, v.arrival, &heard)
+	// A root that has taken the arrival would report a call that is cut short as this rank's death.
+	calling, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(rumourLimit, hangUp) })()
+	c, err := v.node.board.Dial(calling, call, v.arrival, &heard)
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
