@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -145,7 +146,11 @@ func (m *Monitor) elsewhere() (waits []string) {
 		other := key.(*Monitor)
 		if wait := other.wait.Load(); wait != nil && !other.HasFailed() && other.id != m.id && len(waits) < most {
 			as := other.identity(other.Mesh.Rank())
-			waits = append(waits, fmt.Sprintf("its process waits in %s for %s", as.Label(), listRanks(wait.For)))
+			var ends []string
+			for _, late := range wait.Late {
+				ends = append(ends, other.Mesh.Describe(late.Rank))
+			}
+			waits = append(waits, fmt.Sprintf("its process waits in %s for %s", as.Label(), cmp.Or(strings.Join(ends, ", "), "the network")))
 		}
 	}
 	return waits

@@ -42,7 +42,8 @@ func (s *stall) add(wait status.Wait, peer int) {
 // checkStall publishes what the rank waits for, warns of a long wait, and fails one that has passed the timeout.
 func (m *Monitor) checkStall(s stall) *bootstrap.Departure {
 	if s.longest < inquireAfter {
-		if s.longest > 0 || time.Since(m.reportedAt) > reportGap {
+		// A wait stays on show until the next is old enough. In between, a peer would take this rank for idle.
+		if time.Since(m.reportedAt) > reportGap {
 			m.wait.Store(nil)
 		}
 		return nil
