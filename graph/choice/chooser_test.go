@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -57,6 +58,7 @@ func callOf(kind coll.Kind, root int, bytes uint64) choice.Call {
 //	geometry [fit=LANES]     the profile, the lanes, and the protocols and multicast that have slots
 //	offers [CALL...]         each family's protocols, for float32 sums
 //	arithmetic FAMILY PROTOCOL   the types and operators for which an all-reduce is offered that way
+//	choice CALL KIB...       the way that is chosen for each size
 //	plans FAMILY             the number of plans that run side by side in an all-reduce
 func TestScripts(t *testing.T) {
 	topotest.RunScripts(t, func(t *testing.T, c *datadriven.TestData, s *topo.System) string {
@@ -78,6 +80,8 @@ func TestScripts(t *testing.T) {
 			return out.String()
 		case "arithmetic":
 			return arithmetic(chooser, c.CmdArgs[0].Key, c.CmdArgs[1].Key)
+		case "choice":
+			return choices(t, chooser, slices.DeleteFunc(c.CmdArgs, func(a datadriven.CmdArg) bool { return a.Vals != nil }))
 		case "plans":
 			options := chooser.Options(callOf(coll.AllReduce, 0, 1<<30))
 			return fmt.Sprint(len(options[slices.IndexFunc(options, func(o choice.Option) bool { return c.HasArg(o.Family.String()) })].Plans))
@@ -85,6 +89,21 @@ func TestScripts(t *testing.T) {
 		t.Fatalf("unknown command %q", c.Cmd)
 		return ""
 	})
+}
+
+func choices(t *testing.T, chooser *choice.Chooser, args []datadriven.CmdArg) string {
+	kind := coll.Kind(0)
+	for kind.String() != args[0].Key && kind < coll.Collectives {
+		kind++
+	}
+	var out strings.Builder
+	for _, size := range args[1:] {
+		kibibytes, err := strconv.ParseUint(size.Key, 10, 64)
+		topotest.Check(t, err)
+		o := chooser.Options(callOf(kind, 0, kibibytes<<10))[0]
+		fmt.Fprintf(&out, "%d KiB: %v %v on %d lanes\n", kibibytes, o.Family, o.Protocol, o.Lanes)
+	}
+	return out.String()
 }
 
 func offers(options []choice.Option) string {

@@ -46,7 +46,7 @@ var SharedGPU = &Profile{
 		fifo.Simple: {Hop: 1.6, Step: 2.7, Op: 0.25, LaneBandwidth: 66e3, MinSliceBytes: 2048},
 		fifo.LL128:  {Hop: 0.63, Step: 1.2, Op: 0.37, LaneBandwidth: 29e3, MinSliceBytes: 1920},
 	},
-	Burst:  ProtocolCosts{Hop: 0.68, Op: 0.11, LaneBandwidth: 56e3, MinSliceBytes: 2048},
+	Burst:  ProtocolCosts{Hop: 0.68, Op: 0.11, LaneBandwidth: 90e3, MinSliceBytes: 2048},
 	Stream: ProtocolCosts{Hop: 0.9, Step: 0.1, Op: 0.28, LaneBandwidth: 100e3, MinSliceBytes: 1792},
 }
 
