@@ -45,7 +45,7 @@ Machine defaultMachine() {
 }
 
 // Applies one line of a description, which description.go writes.
-bool apply(Machine& made, const std::string& line) {
+bool applyLine(Machine& made, const std::string& line) {
   std::istringstream words(line);
   std::string key;
   u32 number = 0, peer = 0;
@@ -77,7 +77,7 @@ Machine loadMachine() {
   std::ifstream file(made.directory + "/description");
   if (!file) die("cannot read %s/description: %m", directory);
   for (std::string line; getline(file, line);) {
-    if (!apply(made, line)) die("%s/description: bad line \"%s\"", directory, line.c_str());
+    if (!applyLine(made, line)) die("%s/description: bad line \"%s\"", directory, line.c_str());
   }
   return made;
 }
