@@ -38,8 +38,8 @@ func Join(ctx context.Context, ids []ID, rank, ranks int, settings *config.Socke
 	if err == nil {
 		err = m.gather(ctx, [][]byte{n.card(rank).wire(), next}, n.learn)
 	}
-	if err != nil && len(ids) > 1 {
-		// Another root may have handed out this rank's card. Whoever has it must still hear why.
+	if err != nil && (next != nil || len(ids) > 1) {
+		// This rank's card may have been handed out. Whoever has it must still hear why.
 		m.Leave(Departure{Cause: m.passedOn(err)})
 		_ = switchboard.Pause(ctx, 2*rumourLimit)
 	}
