@@ -143,6 +143,14 @@ func (r *rank) freeMemory() int {
 	return int(slices.Min(r.Gather(int64(must(r.gpu.FreeBytes())))))
 }
 
+// mostBytesOfARank bounds a communicator's memory on the GPU. Processes that take turns there have longer slots.
+func mostBytesOfARank() int {
+	if machine.GPUs == 1 && !machine.MPS {
+		return 200 << 20
+	}
+	return 64 << 20
+}
+
 func TestSuspendAndResume(t *testing.T) {
 	setup{ranks: 3}.run(t, func(r *rank) {
 		c := r.connect()
@@ -192,7 +200,7 @@ func TestSuspendAndResume(t *testing.T) {
 func TestLaterCommunicatorsAreCheap(t *testing.T) {
 	needGPU(t, "it is about a GPU's memory")
 	const count, mebibyte = 7, 1 << 20
-	t.Log(setup{ranks: scaled(8, 3), layout: processes, oneNode: true, arena: 16 << 20}.run(t, func(r *rank) {
+	t.Log(setup{ranks: scaled(8, 3), layout: processes, oneNode: true, alone: true, arena: 16 << 20}.run(t, func(r *rank) {
 		r.connect().exercise()
 		before, times := r.freeMemory(), []time.Duration{}
 		var c *comm
@@ -214,7 +222,7 @@ func TestLaterCommunicatorsAreCheap(t *testing.T) {
 		perform(c.floats(coll.AllReduce, 600_000))
 		full := r.freeMemory()
 		check(c.Call("ncclCommSuspend", 1))
-		if freed := r.freeMemory() - full; c.memory(totalBytes) > 64*mebibyte && machine.GPUs == 1 && machine.MPS || freed < c.memory(suspendableBytes) {
+		if freed := r.freeMemory() - full; c.memory(totalBytes) > mostBytesOfARank() && machine.GPUs == 1 || freed < c.memory(suspendableBytes) {
 			failf("suspending frees %d bytes of %d, and says %d", freed, c.memory(totalBytes), c.memory(suspendableBytes))
 		}
 	}))
@@ -223,7 +231,7 @@ func TestLaterCommunicatorsAreCheap(t *testing.T) {
 func TestManyCommunicatorsAndGraphsTakeLittleMemory(t *testing.T) {
 	needGPU(t, "it is about a GPU's memory")
 	const mebibyte = 1 << 20
-	setup{ranks: 2, layout: processes, oneNode: true}.run(t, func(r *rank) {
+	setup{ranks: 2, layout: processes, oneNode: true, alone: true}.run(t, func(r *rank) {
 		c, sharers := r.connect(), 2/min(machine.GPUs, 2)
 		before := r.freeMemory()
 		var graphs []platform.Graph
@@ -245,7 +253,7 @@ func TestManyCommunicatorsAndGraphsTakeLittleMemory(t *testing.T) {
 			perform(r.connect().floats(coll.AllReduce, scaled(mebibyte, mebibyte/4)))
 			r.recycle()
 		}
-		if each := (before - r.freeMemory()) / sharers / count; each > 64*mebibyte {
+		if each := (before - r.freeMemory()) / sharers / count; each > mostBytesOfARank() {
 			failf("a communicator of two ranks takes %d bytes", each)
 		}
 		alone := r.adopt(must(r.lib.InitRank(1, nccl.UniqueID{}, 0, 0)), 0, 1)

@@ -60,6 +60,8 @@ type setup struct {
 	mortal []int // ranks that kill themselves
 	// crowded lets any number of such jobs run at once.
 	crowded bool
+	// alone runs the job while no other does, since it measures the whole GPU.
+	alone bool
 	// visible gives each rank, which must be a process, its own CUDA_VISIBLE_DEVICES.
 	visible []string
 	// nodes takes the place of the flag. With oneNode, the test is of what only one node promises.
@@ -98,7 +100,9 @@ func (s setup) run(t *testing.T, body func(*rank)) string {
 	if onlyLayout != cheapest && onlyLayout != s.layout && (onlyLayout != processes || s.layout != pairs) {
 		t.Skipf("does not run with -layout=%v", onlyLayout)
 	}
-	t.Parallel()
+	if !s.alone {
+		t.Parallel()
+	}
 	if !s.crowded {
 		jobSlots <- struct{}{}
 		defer func() { <-jobSlots }()

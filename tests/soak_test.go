@@ -112,10 +112,12 @@ func (r *rank) everyLife() {
 }
 
 func soakOnOneAndTwoNodes(t *testing.T, body func(*rank)) {
-	t.Parallel()
+	if !onGPU() {
+		t.Parallel()
+	}
 	for name, sizes := range map[string]nodeSizes{"one node": nil, "two nodes": {2, 1}} {
 		t.Run(name, func(t *testing.T) {
-			output := setup{ranks: 3, layout: processes, nodes: sizes, crowded: !onGPU()}.run(t, body)
+			output := setup{ranks: 3, layout: processes, nodes: sizes, crowded: true, alone: onGPU()}.run(t, body)
 			t.Log(regexp.MustCompile(`.* rounds: .*\n`).FindAllString(output, -1))
 		})
 	}
