@@ -29,7 +29,7 @@ func exportsOf(path string) (names []string) {
 	file := must(elf.Open(path))
 	defer file.Close()
 	for _, symbol := range must(file.DynamicSymbols()) {
-		if symbol.Section != elf.SHN_UNDEF {
+		if symbol.Section != elf.SHN_UNDEF && elf.ST_BIND(symbol.Info) != elf.STB_LOCAL {
 			names = append(names, symbol.Name)
 		}
 	}
