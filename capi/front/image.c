@@ -17,7 +17,8 @@ __asm__(
     "core_image: .incbin \"libtutti.so\"\n"
     "core_image_end:\n"
     ".previous");
-extern const char core_image[], core_image_end[];
+// Through arm64's table of global addresses, two local symbols of one section come out the same.
+extern __attribute__((visibility("hidden"))) const char core_image[], core_image_end[];
 
 // What each attempt ran into.
 static char failures[768];
@@ -63,8 +64,8 @@ static void* open_from_folder(const char* folder) {
   return library;
 }
 
-// The installed file is shared by all processes, and loads in a fraction of the time. Its name is a hash of its content.
-// A core serves one front of one process, so a forked child, or a second front, needs a copy.
+// The installed file is shared by all processes, and loads in a fraction of the time. Its name is a hash of its
+// content. A core serves one front of one process, so a forked child, or a second front, needs a copy.
 static void* open_installed(void) {
   void* library = dlopen("$ORIGIN/tutti/" TUTTI_CORE_NAME, RTLD_NOW | RTLD_LOCAL);
   int* is_taken = library ? dlsym(library, "tutti_is_taken") : NULL;
