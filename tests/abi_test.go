@@ -222,8 +222,10 @@ func TestHeaderInitializersCarryTheNewestVersion(t *testing.T) {
 
 func TestPreloadStartsNoThread(t *testing.T) {
 	t.Parallel()
-	output := runProgram(t, []string{"LD_PRELOAD=" + libraryPath()}, compile(t, "gcc", "idle.c"))
-	wantMatches(t, output, "^preloaded: yes$", "^Threads:\t1$")
+	program := compile(t, "gcc", "idle.c")
+	// An emulator has threads of its own.
+	threads := regexp.MustCompile(`Threads:.+`).FindString(runProgram(t, nil, program))
+	wantMatches(t, runProgram(t, []string{"LD_PRELOAD=" + libraryPath()}, program), "^preloaded: yes$", "^Threads:", "^"+threads+"$")
 }
 
 // A Go runtime does not survive a fork, yet launchers and data loaders fork.

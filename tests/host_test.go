@@ -24,7 +24,7 @@ func compileLibrary(t *testing.T, source string, flags ...string) string {
 func play(t *testing.T, program, scene string, env ...string) string {
 	t.Helper()
 	output := runProgram(t, append([]string{"TUTTI_DEVICE=host"}, env...), program, scene)
-	if why, isSkipped := strings.CutPrefix(output, "skip: "); isSkipped {
+	if _, why, isSkipped := strings.Cut(output, "skip: "); isSkipped {
 		t.Skip(why)
 	}
 	wantMatches(t, output, "^done$")
@@ -66,7 +66,7 @@ func TestSimulatedExitAfterDeviceReset(t *testing.T) {
 
 func TestHostLoadsTheInstalledCore(t *testing.T) {
 	t.Parallel()
-	wantMatches(t, play(t, compileHost(t), "without_memfd", "LD_DEBUG=files"), `calling init: .*/lib/tutti/core-\w+\.so`)
+	wantMatches(t, play(t, compileHost(t), "waits", "LD_DEBUG=files"), `calling init: .*/lib/tutti/core-\w+\.so`)
 }
 
 // A library that has been copied alone unpacks its own core.

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"tutti/device/kernels"
@@ -22,6 +23,9 @@ func Fleet() map[string]Options {
 
 // NeedKernels skips a test of the library if that was built for host memory only, and so refuses GPUs.
 func NeedKernels(t testing.TB) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("the simulated driver needs x86-64")
+	}
 	if kernels.CUDA() == nil {
 		t.Skip("needs a build with kernels")
 	}

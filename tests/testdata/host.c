@@ -202,7 +202,10 @@ static void without_memfd(void) {
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
   REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-  REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(rules), rules}) == 0);
+  if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(rules), rules}) != 0) {
+    printf("skip: no seccomp: %s\n", strerror(errno));
+    exit(0);
+  }
   REQUIRE(memfd_create("test", 0) < 0);
   REQUIRE(ncclCommInitAll(comms, 1, NULL) == ncclSuccess);
   reduce_one(0);
