@@ -139,7 +139,13 @@ func TestLateRankIsNamedWithItsLastCall(t *testing.T) {
 
 // Most ranks wait for one that is not at fault, and that in a split or in a call.
 func TestLateRankIsNamedInASplit(t *testing.T) {
-	setup{ranks: 5, layout: processes, env: []string{timeoutSetting}}.run(t, func(r *rank) {
+	t.Parallel()
+	t.Run("as dealt", func(t *testing.T) { nameLateRankInASplit(t, nil) })
+	t.Run("three nodes", func(t *testing.T) { nameLateRankInASplit(t, nodeSizes{1, 3, 2}) })
+}
+
+func nameLateRankInASplit(t *testing.T, sizes nodeSizes) {
+	setup{ranks: 5, layout: processes, nodes: sizes, env: []string{timeoutSetting}}.run(t, func(r *rank) {
 		c, process := r.connect(), r.Gather(int64(os.Getpid()))[3]
 		var err error
 		if c.rank == 0 {

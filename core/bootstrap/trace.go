@@ -83,9 +83,9 @@ func (n *node) trace(ctx context.Context, rank int, limit time.Duration) (end st
 	return end, false
 }
 
-// HolderOf describes the rank that holds up a peer's process, or gives "". It may wait for traceLimit.
-func (m *Mesh) HolderOf(ctx context.Context, rank int) string {
-	end, _ := m.trace(ctx, m.real(rank), traceLimit)
+// HolderOf describes the rank that holds up a peer's process, or gives "". It waits no longer than a limit, or traceLimit.
+func (m *Mesh) HolderOf(ctx context.Context, rank int, limit time.Duration) string {
+	end, _ := m.trace(ctx, m.real(rank), min(limit, traceLimit))
 	return end
 }
 

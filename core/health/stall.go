@@ -54,7 +54,7 @@ func (m *Monitor) checkStall(s stall) *bootstrap.Departure {
 	isTraced := slices.ContainsFunc(wait.Late, func(l standing.Late) bool { return l.Hops > 0 })
 	hasPassed := func(limit time.Duration) bool { return s.longest >= limit && isTraced || s.longest >= limit+traceTime }
 	if patience.Timeout > 0 && hasPassed(patience.Timeout) {
-		wait = m.followOutsideCalls(wait)
+		wait = m.followOutsideCalls(wait, traceTime)
 		cause := fault.Remote.Errorf("rank %d waited %v (TUTTI_TIMEOUT) %s", patience.Rank, patience.Timeout, m.explain(wait))
 		if m.Mesh.Impediment() != "" {
 			cause = fault.Blaming(cause, m.Mesh.Rank())
@@ -69,12 +69,12 @@ func (m *Monitor) checkStall(s stall) *bootstrap.Departure {
 }
 
 // followOutsideCalls asks the first late rank, if that is in no call, whether it waits in an init or for a link.
-func (m *Monitor) followOutsideCalls(wait *standing.Wait) *standing.Wait {
+func (m *Monitor) followOutsideCalls(wait *standing.Wait, limit time.Duration) *standing.Wait {
 	if len(wait.Late) == 0 || wait.Late[0].Remark != "" {
 		return wait
 	}
 	followed := *wait
-	if holder := m.Mesh.HolderOf(m.ctx, wait.Late[0].Rank); holder != "" && holder != m.Mesh.Describe(wait.Late[0].Rank) {
+	if holder := m.Mesh.HolderOf(m.ctx, wait.Late[0].Rank, limit); holder != "" && holder != m.Mesh.Describe(wait.Late[0].Rank) {
 		followed.Late = slices.Clone(wait.Late)
 		followed.Late[0].Remark = "its process is held up by " + holder
 	}
@@ -98,9 +98,9 @@ func (m *Monitor) explain(wait *standing.Wait) string {
 }
 
 // holdup is a bootstrap.Holdup.
-func (m *Monitor) holdup(time.Duration) string {
+func (m *Monitor) holdup(limit time.Duration) string {
 	if wait := m.wait.Load(); wait != nil {
-		return wait.Culprits()
+		return m.followOutsideCalls(wait, limit).Culprits()
 	}
 	return ""
 }
