@@ -25,7 +25,7 @@ var (
 )
 
 // onLoopback matches the tests whose ranks meet at a loopback address.
-const onLoopback = "TestFixedRoot|TestInitOverIPv6Only|TestStrangers|TestPortRange"
+const onLoopback = "TestFixedRoot|TestInitOverIPv6Only|TestStrangers|TestPortRange|TestEncryption"
 
 // newNamespace returns the process that holds a new network namespace, until the test ends.
 func newNamespace(t *testing.T) int {
