@@ -102,7 +102,8 @@ func (n *Note) Words() Words { return Words{n.first.Load(), n.second.Load()} }
 func (w Words) Signature() (Signature, bool) {
 	what := uint32(w[1])
 	s := Signature{coll.Kind(what >> 28), coll.Type(what >> 24 & 15), coll.Op(what >> 20 & 15), int(what & (1<<20 - 1)), w[0] & MaxCount}
-	return s, w != Words{} && w[0]>>48 == w[1]>>32&0xffff
+	// An unwritten half would pass for one of call 0.
+	return s, w[1] != 0 && (w[0] != 0 || w.Number() != 0) && w[0]>>48 == w[1]>>32&0xffff
 }
 
 // IsAfter reports whether this is a whole note with a later number than another. Numbers wrap.

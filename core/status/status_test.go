@@ -111,3 +111,12 @@ func TestLatestWaitIsTakenOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestHalfANoteOfCallZeroIsTorn(t *testing.T) {
+	const count, what = 2048, 9 << 24
+	for words, want := range map[Words]bool{{count, what}: true, {count, 0}: false, {0, what}: false} {
+		if _, isWhole := words.Signature(); isWhole != want {
+			t.Errorf("%x is whole: %v", words, isWhole)
+		}
+	}
+}
