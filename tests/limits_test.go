@@ -45,18 +45,11 @@ func TestSequenceNumbersWrap(t *testing.T) {
 		}
 		whole := c.floats(coll.AllReduce, total)
 		send, recv := c.ring(4 * total)
-		for i, offset := 0, uintptr(0); i < calls; i, offset = i+1, offset+4*uintptr(countOf(i)) {
-			issueSlice := func(t *task) {
-				m := t.move(c.stream)
-				m.Send, m.Recv, m.Count, m.Type = m.Send+offset, m.Recv+offset, countOf(i), int32(coll.Float32)
-				check(c.Issue(m))
-			}
-			issueSlice(whole)
-			check(grouped(r.lib, func() { issueSlice(send); issueSlice(recv) }))
-			if i%128 == 0 { // a thread that blocks on a full launch queue could keep its peer from launching
-				r.Note("call %d", i)
-				c.sync(c.stream)
-			}
+		for i, offset, bytes := 0, 0, 0; i < calls; i, offset = i+1, offset+bytes {
+			bytes = 4 * countOf(i)
+			whole.issueSlice(offset, bytes)
+			check(grouped(r.lib, func() { send.issueSlice(offset, bytes); recv.issueSlice(offset, bytes) }))
+			c.keepUp(i)
 		}
 		verify(whole, send, recv)
 		newGenerator(c, 200).rounds(20)

@@ -163,6 +163,21 @@ func issue(tasks ...*task) {
 	}
 }
 
+// issueSlice makes the call on some bytes of its buffers.
+func (t *task) issueSlice(offset, bytes int) {
+	m := t.move(t.comm.stream)
+	m.Send, m.Recv, m.Count = m.Send+uintptr(offset), m.Recv+uintptr(offset), bytes/t.Type.Size()
+	check(t.comm.Issue(m))
+}
+
+// keepUp follows each call of a long run. A thread that blocks on a full launch queue could keep its peer from launching.
+func (c *comm) keepUp(call int) {
+	if call%128 == 0 {
+		c.team.Note("call %d", call)
+		c.sync(c.stream)
+	}
+}
+
 // issueGroup makes the calls in one group.
 func issueGroup(tasks ...*task) {
 	c := tasks[0].comm

@@ -201,7 +201,7 @@ func (e *Encoder) burstThreads() (int, bool) {
 	// A warp more than the slice needs posts the notes, and so holds up no data.
 	warps := (min(uint64(c.SliceBytes), c.ChunkBytes) + 255) / 256
 	threads := min(32*int(warps+1), int(e.burst.Burst.SlotBytes/16))
-	return threads, !c.IsMisaligned && c.Bytes%8 == 0 && threads <= e.mostThreads
+	return threads, threads <= e.mostThreads
 }
 
 // start starts a batch of a size, with a number of calls or queues.
@@ -278,7 +278,7 @@ func (e *Encoder) launchInTurns(calls []device.Call, to Launcher) error {
 func (e *Encoder) launchCalls(calls []device.Call, onlyTick int, to Launcher) error {
 	if len(calls) == 1 && calls[0].Burst != 0 && !calls[0].IsStream() {
 		e.burst.Call, e.burst.IsCounted = encodeCall(&calls[0]), e.launch.IsCounted
-		if threads, isPlain := e.burstThreads(); isPlain {
+		if threads, fits := e.burstThreads(); fits {
 			return to.Launch(e.forRanks(KernelBurst2), calls[0].Lanes, threads, bytesOf(e.burst))
 		}
 	}

@@ -75,7 +75,7 @@ var batches = map[string]struct {
 }{
 	"a call":                  {device.Batch{Calls: makeCalls(1, 1, 64)}, []Kernel{KernelRun}},
 	"a burst":                 {device.Batch{Calls: makeBursts(1, 0)}, []Kernel{KernelBurst4}},
-	"a misaligned burst":      {device.Batch{Calls: makeBursts(1, 1)}, []Kernel{KernelRun}},
+	"a misaligned burst":      {device.Batch{Calls: makeBursts(1, 1)}, []Kernel{KernelBurst4}},
 	"8 tiny bursts":           {device.Batch{Calls: makeBursts(8, 0)}, []Kernel{KernelWave}},
 	"a call and 3 bursts":     {device.Batch{Calls: append(makeCalls(1, 1, 64), makeBursts(3, 0)...)}, []Kernel{KernelRun}},
 	"40 calls":                {device.Batch{Calls: makeCalls(40, 3, 200)}, []Kernel{KernelRun}},

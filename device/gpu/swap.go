@@ -15,7 +15,7 @@ func (e *Encoder) fitsSwap(transfers []device.Transfer, queues int) bool {
 	}
 	for i := range transfers {
 		t := &transfers[i]
-		if t.Protocol != fifo.LL || t.Seat >= len(e.links) || (uint64(t.Buffer)|t.Bytes)%8 != 0 || t.Bytes > uint64(t.Lanes*t.SliceBytes) {
+		if t.Protocol != fifo.LL || t.Seat >= len(e.links) || (uint64(t.Buffer)|t.Bytes)%8 != 0 {
 			return false
 		}
 	}
@@ -30,7 +30,7 @@ func (e *Encoder) launchSwap(transfers []device.Transfer, to Launcher) error {
 		if t.IsSend {
 			s.Parcels[i].IsSend = 1
 		}
-		blocks, packs = max(blocks, t.Lanes), max(packs, t.SliceBytes/8)
+		blocks, packs = max(blocks, t.Lanes), max(packs, t.SliceBytes/8, int(t.Bytes)/8/t.Lanes)
 	}
 	couriers := min(packs+widestWarp-1, e.mostThreads/len(transfers)) &^ (widestWarp - 1)
 	s.Couriers, s.IsCounted = uint32(couriers), e.launch.IsCounted

@@ -26,7 +26,7 @@ TUTTI_INLINE void copyPacks(void* to, const void* from, u32 bytes) {
   }
 }
 
-// A burst that is ragged, or part of a group.
+// A burst that is part of a group, or has more packs than a block may have threads.
 TUTTI_INLINE bool runBurstInBatch(const Communicator& comm, const Call& call, Counts& counts) {
   postNote(comm, call, counts.calls + 1, LaneBoxes{});
   if (hasOwnScale(call) && !shareScales(comm, call)) return false;
@@ -151,21 +151,11 @@ TUTTI_INLINE void runStages(const BurstLaunch& launch) {
   finish(launch.comm, afterBurst(counts, launch.call), isDone);
 }
 
-// Runs the code for the launch's stages, which are among those listed.
-template <int Fan, u32 First, u32... Rest>
-TUTTI_INLINE void runOneOf(const BurstLaunch& launch) {
-  if constexpr (sizeof...(Rest) > 0) {
-    if (launch.call.burst != First) return runOneOf<Fan, Rest...>(launch);
-  }
-  runStages<Fan, First>(launch);
-}
-
 template <int Fan>
 TUTTI_INLINE void runBurst(const BurstLaunch& launch) {
-  // clang-format off
-  runOneOf<Fan, Spreads | Reduces, Scatters | Reduces | Gathers, Scatters | Reduces, Spreads | Gathers, Scatters | Gathers,
-           Spreads | Gathers | FromRoot, Scatters | Gathers | FromRoot, Spreads | Reduces | ToRoot, Spreads | Gathers | ToRoot>(launch);
-  // clang-format on
+  const Call& call = launch.call;
+  u32 stages = call.isMisaligned || call.bytes % 8 != 0 ? AnyBurst : call.burst;
+  withStages(BurstStages{}, stages, [&](auto fixed) { runStages<Fan, decltype(fixed)::Value>(launch); });
 }
 
 // A rank that offers its buffers has done so in the launch before, which has numbered the call.
@@ -198,7 +188,7 @@ TUTTI_KERNEL(tuttiRun, tutti::MaxThreads, 1, tutti::Launch, launch) { tutti::ser
 // A batch of launch.count queues, followed by their transfers.
 TUTTI_KERNEL(tuttiExchange, tutti::MaxThreads, 1, tutti::Launch, launch) { tutti::serveLane<false>(launch); }
 
-// A batch of one burst that is not ragged, among up to 2, 4 or 8 ranks.
+// A batch of one burst, among up to 2, 4 or 8 ranks.
 TUTTI_KERNEL(tuttiBurst2, tutti::MaxThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<2>(launch); }
 TUTTI_KERNEL(tuttiBurst4, tutti::MaxThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<4>(launch); }
 TUTTI_KERNEL(tuttiBurst8, tutti::MaxThreads, 1, tutti::BurstLaunch, launch) { tutti::runBurst<8>(launch); }

@@ -19,6 +19,36 @@ TUTTI_INLINE void eachOf(u32 ranks, Body body) {
 // Makes a Way take its stages from the call, and allow ragged buffers.
 constexpr u32 AnyBurst = 0;
 
+template <u32 Stages>
+struct Fixed {
+  static constexpr u32 Value = Stages;
+};
+
+// The stages that have code of their own. Only streams run a rooted call in two rounds.
+template <u32... Stages>
+struct StageList {};
+
+constexpr u32 TwoShot = Scatters | Reduces | Gathers;
+
+template <u32... More>
+using CommonStages = StageList<Spreads | Reduces, TwoShot, Scatters | Reduces, Spreads | Gathers, Scatters | Gathers,
+                               Spreads | Gathers | FromRoot, Scatters | Gathers | FromRoot, Spreads | Reduces | ToRoot,
+                               Spreads | Gathers | ToRoot, More...>;
+using BurstStages = CommonStages<>;
+using StreamStages = CommonStages<TwoShot | FromRoot, TwoShot | ToRoot>;
+
+// Calls visit with these stages as a Fixed if they are listed, and otherwise with AnyBurst.
+template <class Visitor>
+TUTTI_INLINE auto withStages(StageList<>, u32, Visitor visit) {
+  return visit(Fixed<AnyBurst>{});
+}
+
+template <u32 First, u32... Rest, class Visitor>
+TUTTI_INLINE auto withStages(StageList<First, Rest...>, u32 stages, Visitor visit) {
+  if (stages != First) return withStages(StageList<Rest...>{}, stages, visit);
+  return visit(Fixed<First>{});
+}
+
 // Who does what in a call, as sets of ranks. The twin of algo.direct.
 template <u32 Stages>
 struct Roles {

@@ -16,7 +16,11 @@ TUTTI_INLINE Note makeNote(u32 number, u32 what, u64 count) {
 }
 
 TUTTI_INLINE u32 numberOf(Note note) { return note.second >> 32; }
-TUTTI_INLINE bool isWhole(Note note) { return note.first >> 48 == (numberOf(note) & 0xffff); }
+
+// The twin of status.Words.Signature. An unwritten half would pass for one of call 0.
+TUTTI_INLINE bool isWhole(Note note) {
+  return note.second != 0 && (note.first != 0 || numberOf(note) != 0) && note.first >> 48 == (numberOf(note) & 0xffff);
+}
 
 // Tells a rank, which may be this one, what a collective is.
 template <class Boxes>
@@ -75,7 +79,7 @@ TUTTI_OUTLINE void showNotes(State* state) {
       Note note = port::loadRelaxed(notes + i);
       if (isOwn) port::storeRelaxed(state->status->calls + i, note);
       bool isNewer = newest.second == 0 || static_cast<int32_t>(numberOf(note) - numberOf(newest)) > 0;
-      if (note.second != 0 && isWhole(note) && isNewer) newest = note;
+      if (isWhole(note) && isNewer) newest = note;
     }
     port::storeRelaxed(state->status->latest + seat, newest);
   }

@@ -182,13 +182,9 @@ struct Stream : Roles<Stages> {
     u32 me = port::thread() % port::WarpSize, peer = me / (4 * Rows), line = me % (4 * Rows);
     bool isAlive = true;
     if ((line == 0 ? comm.peers : withData) >> peer & 1) {
-      Port flags = flagsOf(launch.incoming[peer], line, round);
-      TUTTI_ROLLED
-      for (u32 polls = 1; isAlive && !StreamFlags::hasArrived(loadLine(flags), flags); polls++, port::pause()) {
-        if (polls != EagerPolls) continue;
-        Culprit awaited{port::block() == 0 ? launch.burst.inboxes[peer] : nullptr, static_cast<u16>(peer), false};
-        isAlive = awaitLine<StreamFlags>(comm.state, awaited, flags);
-      }
+      Culprit awaited{port::block() == 0 ? launch.burst.inboxes[peer] : nullptr, static_cast<u16>(peer), false};
+      Pair flags;
+      isAlive = pollLine<StreamFlags>(flags, comm.state, awaited, flagsOf(launch.incoming[peer], line, round));
     }
     return LL128Wire::forAllInLine(isAlive);
   }
@@ -244,27 +240,14 @@ TUTTI_INLINE bool runSlices(const StreamLaunch& launch, u32 signature, u32& roun
   return true;
 }
 
-// Runs the code for these stages if they are among those listed, and otherwise the last.
-template <int Fan, u32 First, u32... Rest>
-TUTTI_INLINE bool runSlicesAs(u32 stages, const StreamLaunch& launch, u32 signature, u32& rounds) {
-  if constexpr (sizeof...(Rest) > 0) {
-    if (stages != First) return runSlicesAs<Fan, Rest...>(stages, launch, signature, rounds);
-  }
-  return runSlices<Fan, First>(launch, signature, rounds);
-}
-
 template <int Fan>
 TUTTI_INLINE bool runAllSlices(const StreamLaunch& launch, u32 signature, u32& rounds) {
-  constexpr u32 TwoShot = Scatters | Reduces | Gathers;
   const Call& call = launch.burst.call;
   bool isCommon =
       withStreamSum(call, [](auto) { return true; }, [&] { return (call.burst & (Reduces | FromRoot)) != Reduces; });
   bool isPlain = isCommon && !call.isMisaligned && call.bytes % 16 == 0 && call.chunkBytes >= 128 * MaxBurstRanks;
-  // clang-format off
-  return runSlicesAs<Fan, TwoShot, Spreads | Reduces, Scatters | Reduces, Spreads | Gathers, Scatters | Gathers, TwoShot | FromRoot, TwoShot | ToRoot,
-                     Spreads | Gathers | FromRoot, Scatters | Gathers | FromRoot, Spreads | Reduces | ToRoot, Spreads | Gathers | ToRoot, AnyBurst>(
-      isPlain ? call.burst : AnyBurst, launch, signature, rounds);
-  // clang-format on
+  return withStages(StreamStages{}, isPlain ? call.burst : AnyBurst,
+                    [&](auto fixed) { return runSlices<Fan, decltype(fixed)::Value>(launch, signature, rounds); });
 }
 
 }  // namespace tutti

@@ -115,11 +115,12 @@ TUTTI_OUTLINE bool awaitLine(State* state, Culprit awaited, Port line) {
   return true;
 }
 
-// Loads an LL line until it has arrived. False means aborted.
+// Loads a line until it has arrived. False means aborted.
+template <class Wire = LLWire>
 TUTTI_INLINE bool pollLine(Pair& line, State* state, Culprit awaited, Port from) {
   TUTTI_ROLLED
-  for (u32 polls = 1; !carriesFlags(line = loadLine(from), from); polls++, port::pause()) {
-    if (polls == EagerPolls && !awaitLine<LLWire>(state, awaited, from)) return false;
+  for (u32 polls = 1; !Wire::hasArrived(line = loadLine(from), from); polls++, port::pause()) {
+    if (polls == EagerPolls && !awaitLine<Wire>(state, awaited, from)) return false;
   }
   return true;
 }

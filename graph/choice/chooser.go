@@ -222,7 +222,7 @@ func (c *Chooser) Transfer(bytes uint64, isRemote bool) (fifo.Protocol, Cut) {
 		return fifo.Simple, c.remoteTransfer(bytes)
 	}
 	protocol := fifo.Simple
-	isSmall := bytes <= uint64(c.geometry.Lanes*c.geometry.Payload(fifo.Exchange.With(fifo.LL)))
+	isSmall := bytes <= uint64(fifo.MaxLLMessages*c.geometry.Lanes*c.geometry.Payload(fifo.Exchange.With(fifo.LL)))
 	// An empty LL message would have no line to carry its flag.
 	if bytes > 0 && isSmall && c.limits.Protocols[coll.AlltoAll].Has(int(fifo.LL)) {
 		protocol = fifo.LL

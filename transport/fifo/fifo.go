@@ -94,6 +94,9 @@ const (
 	BurstDepth  = 2
 )
 
+// MaxLLMessages bounds a lane's messages in a send with LL. Two such sends fit in its FIFO.
+const MaxLLMessages = LLDepth / 2
+
 // MaxBurstRanks is the size of the largest communicator that has bursts.
 const MaxBurstRanks = 8
 
