@@ -30,7 +30,7 @@ func (e *Encoder) launchSwap(transfers []device.Transfer, to Launcher) error {
 		if t.IsSend {
 			s.Parcels[i].IsSend = 1
 		}
-		blocks, packs = max(blocks, t.Lanes), max(packs, t.SliceBytes/8, int(t.Bytes)/8/t.Lanes)
+		blocks, packs = max(blocks, t.Lanes), max(packs, t.SliceBytes/8)
 	}
 	couriers := min(packs+widestWarp-1, e.mostThreads/len(transfers)) &^ (widestWarp - 1)
 	s.Couriers, s.IsCounted = uint32(couriers), e.launch.IsCounted
