@@ -124,7 +124,7 @@ func wantForced(t *testing.T, setting, log string) {
 // With one block, a call of a few MiB goes round its slots, and runs the pipelined form of its plan.
 func TestCallsOfManyTicks(t *testing.T) {
 	const bytes = 4<<20 + 20
-	env := []string{"NCCL_MAX_CTAS=1", "NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=TUNING"}
+	env := []string{"NCCL_MAX_CTAS=1", "NCCL_BUFFSIZE=1048576", "NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=TUNING"}
 	log := setup{ranks: 3, env: env, oneNode: true}.run(t, func(r *rank) {
 		for algorithm := range strings.FieldsSeq("OneShot TwoShot Ring Tree PAT NVLS") {
 			for _, protocol := range []string{"Simple", "LL128"}[:scaled(2, 1)] {

@@ -154,8 +154,8 @@ func (m *Machine) Geometry(limits Limits, fit int) fifo.Geometry {
 		return g
 	}
 	// Fewer lanes get longer slots, which keeps as many bytes in flight.
-	const minSlotBytes, maxSlotBytes = 16 << 10, 256 << 10
-	simple := min(max(m.Profile.TickBytes/m.Ranks()/g.Lanes, minSlotBytes), maxSlotBytes) &^ (unitBytes - 1)
+	const minSlotBytes = 16 << 10
+	simple := min(max(m.Profile.TickBytes/m.Ranks()/g.Lanes, minSlotBytes), m.Profile.MaxSlotBytes) &^ (unitBytes - 1)
 	if m.cluster != nil {
 		simple = min(max(networkTickBytes/g.Lanes, minSlotBytes), networkSlotBytes) &^ (unitBytes - 1)
 	}

@@ -12,6 +12,8 @@ type Profile struct {
 	MinLanes, MaxLanes int
 	// TickBytes is the data that one slot to each rank, on all lanes, should hold together.
 	TickBytes int
+	// MaxSlotBytes bounds such a slot where there are few lanes.
+	MaxSlotBytes int
 	// Stretch is how many times longer than that the Simple slots of collectives are.
 	Stretch int
 	// Launch is the cost of a call that does nothing.
@@ -39,7 +41,7 @@ type ProtocolCosts struct {
 
 // SharedGPU is for ranks that all run at once on one GPU. It is fitted to measurements on an H100.
 var SharedGPU = &Profile{
-	Name: "shared GPU", MinLanes: 64, MaxLanes: 64, TickBytes: 4 << 20, Stretch: 1, Launch: 1.25,
+	Name: "shared GPU", MinLanes: 64, MaxLanes: 64, TickBytes: 4 << 20, MaxSlotBytes: 512 << 10, Stretch: 1, Launch: 1.25,
 	MemoryBandwidth: 2.7e6, CacheBandwidth: 3.9e6, CacheBytes: 24 << 20,
 	Protocols: [fifo.Protocols]ProtocolCosts{
 		fifo.LL:     {Hop: 0.5, Step: 1.35, Op: 0.21, LaneBandwidth: 32e3, MinSliceBytes: 512},
@@ -73,7 +75,7 @@ var Turns = func() *Profile {
 
 // Host is for ranks whose buffers lie in host memory.
 var Host = &Profile{
-	Name: "host", TickBytes: 128 << 10, Stretch: 1, Launch: 0.2, MemoryBandwidth: 200e3, CacheBandwidth: 200e3,
+	Name: "host", TickBytes: 128 << 10, MaxSlotBytes: 128 << 10, Stretch: 1, Launch: 0.2, MemoryBandwidth: 200e3, CacheBandwidth: 200e3,
 	Protocols: [fifo.Protocols]ProtocolCosts{
 		fifo.Simple: {Hop: 0.3, Step: 0.05, Op: 0.05, LaneBandwidth: 30e3, MinSliceBytes: 1},
 	},
@@ -82,7 +84,7 @@ var Host = &Profile{
 // between returns the profile of GPUs between which a store takes a time to arrive.
 func between(name string, minLanes, maxLanes, tickBytes int, flight float64) *Profile {
 	p := *SharedGPU
-	p.Name, p.MinLanes, p.MaxLanes, p.TickBytes, p.CacheBytes = name, minLanes, maxLanes, tickBytes, 0
+	p.Name, p.MinLanes, p.MaxLanes, p.TickBytes, p.MaxSlotBytes, p.CacheBytes = name, minLanes, maxLanes, tickBytes, 256<<10, 0
 	for _, costs := range p.allCosts() {
 		costs.Hop += flight
 	}
