@@ -3,7 +3,8 @@
 //
 // The front loads the core with all signals blocked, and Go's threads inherit that. But as each starts, Go
 // unblocks some, SIGCHLD and SIGPROF among them. So each starts with a SIGURG pending, which arrives at that
-// very moment, and whose handler blocks them again. Debuggers do not stop for SIGURG.
+// very moment, and whose handler blocks them again. The front does likewise for a thread's first call.
+// Debuggers do not stop for SIGURG.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <pthread.h>
@@ -14,7 +15,7 @@
 static struct sigaction go_action;
 
 static void on_urgent(int signal, siginfo_t* info, void* context) {
-  if (info->si_code != SI_QUEUE || info->si_value.sival_ptr != &go_action) {
+  if (info->si_code != SI_QUEUE || info->si_value.sival_int != tutti_block_again) {
     go_action.sa_sigaction(signal, info, context);
     return;
   }
@@ -39,7 +40,7 @@ struct start {
 static void* start_thread(void* allocated) {
   struct start start = *(struct start*)allocated;
   free(allocated);
-  pthread_sigqueue(pthread_self(), SIGURG, (union sigval){.sival_ptr = &go_action});
+  pthread_sigqueue(pthread_self(), SIGURG, (union sigval){.sival_int = tutti_block_again});
   return start.run(start.argument);
 }
 

@@ -40,6 +40,7 @@ func TestHostKeepsItsSignals(t *testing.T) {
 	} {
 		t.Run("handlers installed "+name, func(t *testing.T) { play(t, program, "handlers", env...) })
 	}
+	t.Run("signals in each thread's first call", func(t *testing.T) { play(t, program, "first_calls") })
 	t.Run("signals that it waits for", func(t *testing.T) { play(t, program, "waits") })
 }
 

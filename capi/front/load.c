@@ -39,7 +39,7 @@ static void forget_core(void) {
 __attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_core); }
 
 static void* tell_core_of_exit(void* unused) {
-  core.BeforeExit();
+  call_blocked(core.BeforeExit);
   return unused;
 }
 
@@ -71,6 +71,7 @@ static const char* load_core(void) {
 #define REFUSED(...)
 #include "calls.h"
     OTHER_CALLS
+    call_blocked(core.Welcome);
     core.Start((uintptr_t)&process);
   }
   pthread_sigmask(SIG_SETMASK, &mask, NULL);
@@ -87,7 +88,7 @@ static const char* load_core(void) {
 // A thread's first call runs on a stack that is too small for a signal handler, until the core has grown it.
 static const struct core* welcome(void) {
   sigset_t mask = block_signals();
-  core.Welcome();
+  call_blocked(core.Welcome);
   unblock_for_go(&mask);
   this_thread.is_welcome = 1;
   return &core;

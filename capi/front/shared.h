@@ -10,6 +10,9 @@ static inline int tutti_go_needs(int signal) {
          signal == SIGURG;
 }
 
+// The value of a SIGURG that makes its thread block all other signals: see capi/threads.c.
+enum { tutti_block_again = 0x54757474 };
+
 // A call's kind, as in core/coll.
 enum tutti_kind {
   tutti_AllReduce,

@@ -1,5 +1,7 @@
+#define _GNU_SOURCE
 #include "signals.h"
 
+#include <pthread.h>
 #include <stddef.h>
 
 #include "shared.h"
@@ -9,6 +11,16 @@ sigset_t block_signals(void) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   return before;
+}
+
+void call_blocked(void (*call)(void)) {
+  pthread_sigqueue(pthread_self(), SIGURG, (union sigval){.sival_int = tutti_block_again});
+  call();
+  // If Go knew the thread, that is still pending, and must not arrive later.
+  sigset_t urgent;
+  sigemptyset(&urgent);
+  sigaddset(&urgent, SIGURG);
+  pthread_sigmask(SIG_UNBLOCK, &urgent, NULL);
 }
 
 void unblock_for_go(sigset_t* mask) {

@@ -61,7 +61,7 @@ static void work(void) {
 // Signals
 
 static const int signals[] = {SIGUSR1, SIGINT, SIGCHLD, SIGPROF};
-static atomic_int received[NSIG], is_over;
+static atomic_int received[NSIG], is_over, has_called;
 static size_t handler_bytes;
 static volatile char* guarded;
 
@@ -108,6 +108,38 @@ static void handlers(void) {
   guarded = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   *guarded = 1;
   REQUIRE(received[SIGSEGV] == 1);
+}
+
+static void* call_and_stay(void* gate) {
+  REQUIRE(ncclGroupStart() == ncclSuccess && ncclGroupEnd() == ncclSuccess);
+  sigset_t mask;
+  REQUIRE(pthread_sigmask(SIG_BLOCK, NULL, &mask) == 0 && !sigismember(&mask, SIGCHLD));
+  has_called = 1;
+  pthread_barrier_wait(gate);
+  return NULL;
+}
+
+// Each thread's first call gets a fresh, small stack, and a storm of the signals that Go unblocks.
+static void first_calls(void) {
+  enum { kThreads = 200 };
+  handler_bytes = 72 << 10;
+  work();
+  install_handlers();
+  pthread_t threads[kThreads];
+  pthread_barrier_t gate;
+  pthread_barrier_init(&gate, NULL, kThreads + 1);
+  for (int i = 0; i < kThreads; i++) {
+    has_called = 0;
+    REQUIRE(pthread_create(&threads[i], NULL, call_and_stay, &gate) == 0);
+    for (; !has_called; sched_yield()) {
+      int before = received[SIGCHLD];
+      pthread_kill(threads[i], SIGCHLD);
+      while (received[SIGCHLD] == before && !has_called) sched_yield();
+    }
+  }
+  pthread_barrier_wait(&gate);
+  for (int i = 0; i < kThreads; i++) pthread_join(threads[i], NULL);
+  reduce(1);
 }
 
 // The program blocks signals in its only thread, and waits for them there.
@@ -224,6 +256,7 @@ int main(int argc, char** argv) {
     void (*play)(void);
   } scenes[] = {SCENE(work),
                 SCENE(handlers),
+                SCENE(first_calls),
                 SCENE(waits),
                 SCENE(exit_in_handler),
                 SCENE(destroy_at_exit),
