@@ -152,7 +152,7 @@ func mostBytesOfARank() int {
 }
 
 func TestSuspendAndResume(t *testing.T) {
-	setup{ranks: 3}.run(t, func(r *rank) {
+	setup{ranks: 3, env: []string{"NCCL_MAX_CTAS=8"}}.run(t, func(r *rank) {
 		c := r.connect()
 		suspend := func() error { return c.Call("ncclCommSuspend", 1) }
 		refused(c.Call("ncclCommResume"), nccl.InvalidUsage, "not suspended")
@@ -184,13 +184,18 @@ func TestSuspendAndResume(t *testing.T) {
 			return
 		}
 		// A send may complete before its receive, and must not be lost.
-		const bytes = 140_000
-		if c.rank == 0 {
-			perform(c.transfer(coll.Send, 1, bytes, 1))
+		interrupt := func(bytes int, between func()) {
+			if c.rank == 0 {
+				perform(c.transfer(coll.Send, 1, bytes, 1))
+			}
+			if between(); c.rank == 1 {
+				perform(c.transfer(coll.Recv, 0, bytes, 1))
+			}
 		}
-		refused(suspend(), nccl.InvalidUsage, "rank 1 has yet to receive")
-		if c.rank == 1 {
-			perform(c.transfer(coll.Recv, 0, bytes, 1))
+		interrupt(140_000, func() { refused(suspend(), nccl.InvalidUsage, "rank 1 has yet to receive") })
+		if c.gpu != nil {
+			// A short one lies in memory that stays.
+			interrupt(12_000, func() { check(suspend()); check(c.Call("ncclCommResume")) })
 		}
 		c.exercise()
 	})

@@ -211,7 +211,8 @@ func TestCommunicatorsInOppositeOrders(t *testing.T) {
 }
 
 func TestAbortWaitsForNoOtherCommunicator(t *testing.T) {
-	t.Log(setup{ranks: 3, layout: processes}.run(t, func(r *rank) {
+	// Both stalled kernels must find room, on a small GPU too.
+	t.Log(setup{ranks: 3, layout: processes, env: []string{"NCCL_MAX_CTAS=4"}}.run(t, func(r *rank) {
 		healthy := r.connect()
 		for first := range 2 {
 			comms, streams := []*comm{r.connect(), r.connect()}, []platform.Stream{r.stream, r.side}
