@@ -111,7 +111,8 @@ func TestPlantedLayoutDifferencesAreFound(t *testing.T) {
 }
 
 func TestFrontAndCoreNumberCallsAlike(t *testing.T) {
-	w, kinds := twins{T: t}, enumerators(readFile("capi/front/shared.h"))
+	shared := readFile("capi/front/shared.h")
+	w, kinds := twins{T: t}, enumerators(shared[strings.Index(shared, "enum tutti_kind"):])
 	for _, kind := range kinds {
 		w.pair(kind, "core/coll "+strings.TrimPrefix(kind, "tutti_"))
 	}
