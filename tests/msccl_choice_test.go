@@ -145,7 +145,8 @@ func TestAlgorithmFilesBesideTheLibrary(t *testing.T) {
 	prefix := t.TempDir()
 	if !job.InRank() {
 		check(os.MkdirAll(filepath.Join(prefix, "lib"), 0o700))
-		check(os.Symlink(libraryPath(), filepath.Join(prefix, "lib", filepath.Base(libraryPath()))))
+		// Ranks on host memory load this one, also beside AMD's GPUs.
+		check(os.Symlink(filepath.Join(build, "lib/libnccl.so.2"), filepath.Join(prefix, "lib/libnccl.so.2")))
 		check(os.CopyFS(filepath.Join(prefix, "share/rccl/msccl-algorithms"), os.DirFS(filepath.Dir(saved(t, "ring.xml", msccltest.Own("ring"))))))
 	}
 	settings := []string{"", "RCCL_MSCCL_FORCE_ENABLE=1", "RCCL_MSCCL_FORCE_ENABLE=1 RCCL_MSCCL_ENABLE_SINGLE_PROCESS=0"}
