@@ -52,9 +52,14 @@ func (c *comm) floats(kind coll.Kind, count int) *task {
 	return c.prepare(c.plain(kind, coll.Float32, count))
 }
 
-// transfer prepares this rank's side of a Send or Recv. The tag pairs the two.
+// transferCall describes this rank's side of a Send or Recv. The tag pairs the two.
+func (c *comm) transferCall(kind coll.Kind, peer, bytes int, tag uint64) call {
+	return call{Call: oracle.Call{Kind: kind, Type: coll.Uint8, Count: bytes, Root: peer, Ranks: c.size, Seed: tag}}
+}
+
+// transfer prepares a transferCall.
 func (c *comm) transfer(kind coll.Kind, peer, bytes int, tag uint64) *task {
-	return c.prepare(call{Call: oracle.Call{Kind: kind, Type: coll.Uint8, Count: bytes, Root: peer, Ranks: c.size, Seed: tag}})
+	return c.prepare(c.transferCall(kind, peer, bytes, tag))
 }
 
 // ring prepares a send to the next rank and a receive from the previous one.

@@ -3,7 +3,6 @@ package tests
 import (
 	"testing"
 
-	"tutti/client/oracle"
 	"tutti/core/coll"
 )
 
@@ -15,10 +14,9 @@ func TestTransfersBetweenBuffersOfAnyAlignment(t *testing.T) {
 			for offsets := range 4 {
 				c.calls++
 				end := func(kind coll.Kind) *task {
-					return c.prepare(call{
-						Call:       oracle.Call{Kind: kind, Type: coll.Uint8, Count: bytes, Root: 1 - c.rank, Ranks: c.size, Seed: c.calls},
-						sendOffset: offsets >> c.rank & 1, recvOffset: offsets >> c.rank & 1,
-					})
+					spec, offset := c.transferCall(kind, 1-c.rank, bytes, c.calls), offsets>>c.rank&1
+					spec.sendOffset, spec.recvOffset = offset, offset
+					return c.prepare(spec)
 				}
 				performGroup(end(coll.Send), end(coll.Recv))
 			}
