@@ -53,13 +53,20 @@ func FuzzIDAndCard(f *testing.F) {
 		f.Add(id[:])
 	}
 	f.Add(someCard.wire())
+	f.Add(card{1, append(someAddress.Append(nil), 0, 0, 0, 0)}.wire())
 	f.Fuzz(func(t *testing.T, wire []byte) {
 		var id ID
 		copy(id[:], wire)
 		if ids, err := Resolve([]ID{id}, &config.Sockets{}); err == nil {
 			must(ids[0].address())
 		}
-		if c, err := parseCard(wire); err == nil && (!bytes.Equal(c.wire(), wire) || c.address().Machine != switchboard.Machine(c.process) || c.describe(1) == "rank 1") {
+		c, err := parseCard(wire)
+		if err != nil {
+			return
+		}
+		// Only a card of process 0, which stands for one that is not known, is described by its rank alone.
+		isKnown := !bytes.HasPrefix(c.process[len(c.address().Append(nil)):], make([]byte, 4))
+		if !bytes.Equal(c.wire(), wire) || c.address().Machine != switchboard.Machine(c.process) || (c.describe(1) == "rank 1") == isKnown {
 			t.Errorf("%x was read as %+v", wire, c)
 		}
 	})
