@@ -1,10 +1,11 @@
 package main
 
 /*
+#define _GNU_SOURCE
 #include <stdlib.h>
 #include <time.h>
 
-#include "front/shared.h"
+#include "front/masks.h"
 
 extern char** environ;
 static char* variable_at(int i) { return environ ? environ[i] : NULL; }
@@ -13,7 +14,7 @@ static char* variable_at(int i) { return environ ? environ[i] : NULL; }
 static void add_onstack(void) {
   for (int number = 1; number < NSIG; number++) {
     struct sigaction action;
-    if (!tutti_go_needs(number) || sigaction(number, NULL, &action) != 0 || action.sa_flags & SA_ONSTACK) continue;
+    if (!go_needs(number) || sigaction(number, NULL, &action) != 0 || action.sa_flags & SA_ONSTACK) continue;
     if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) continue;
     action.sa_flags |= SA_ONSTACK;
     sigaction(number, &action, NULL);

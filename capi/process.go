@@ -2,7 +2,7 @@
 // Go's, and errors into result codes. It holds no policy.
 package main
 
-// #cgo LDFLAGS: -Wl,--wrap=pthread_create
+// #cgo LDFLAGS: -Wl,--wrap=pthread_create -Wl,--wrap=tuttiPluginLog
 // #include "front/shared.h"
 import "C"
 
@@ -51,6 +51,11 @@ func tuttiStart(shared word) {
 //
 //export tuttiWelcome
 func tuttiWelcome() { _ = guard(func() error { return nil }) }
+
+// tuttiGreet makes Go know the calling thread, and leaves its stack small.
+//
+//export tuttiGreet
+func tuttiGreet() {}
 
 //export tuttiAlert
 func tuttiAlert(text word) {

@@ -10,17 +10,17 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "front/shared.h"
+#include "front/masks.h"
 
 static struct sigaction go_action;
 
 static void on_urgent(int signal, siginfo_t* info, void* context) {
-  if (info->si_code != SI_QUEUE || info->si_value.sival_int != tutti_block_again) {
+  if (info->si_code != SI_QUEUE || info->si_value.sival_int != block_again) {
     go_action.sa_sigaction(signal, info, context);
     return;
   }
   for (int other = 1; other < NSIG; other++) {
-    if (!tutti_go_needs(other)) sigaddset(&((ucontext_t*)context)->uc_sigmask, other);
+    if (!go_needs(other)) sigaddset(&((ucontext_t*)context)->uc_sigmask, other);
   }
 }
 
@@ -40,7 +40,7 @@ struct start {
 static void* start_thread(void* allocated) {
   struct start start = *(struct start*)allocated;
   free(allocated);
-  pthread_sigqueue(pthread_self(), SIGURG, (union sigval){.sival_int = tutti_block_again});
+  block_again_once_unblocked();
   return start.run(start.argument);
 }
 

@@ -13,7 +13,7 @@ import (
 )
 
 func compileHost(t *testing.T) string {
-	return compile(t, "gcc", "host.c", append(linkFlags(), "-O1", "-pthread", "-ldl")...)
+	return compile(t, "gcc", "host.c", append(linkFlags(), "-O1", "-pthread", "-rdynamic", "-ldl")...)
 }
 
 func compileLibrary(t *testing.T, source string, flags ...string) string {
@@ -41,6 +41,10 @@ func TestHostKeepsItsSignals(t *testing.T) {
 		t.Run("handlers installed "+name, func(t *testing.T) { play(t, program, "handlers", env...) })
 	}
 	t.Run("signals in each thread's first call", func(t *testing.T) { play(t, program, "first_calls") })
+	t.Run("signals while a plugin's threads log", func(t *testing.T) {
+		output := play(t, program, "first_calls", "NCCL_TUNER_PLUGIN=STATIC_PLUGIN", "NCCL_DEBUG=INFO")
+		equal("the lines logged", strings.Count(output, "a plugin's own thread"), 200)
+	})
 	t.Run("signals that it waits for", func(t *testing.T) { play(t, program, "waits") })
 }
 

@@ -11,6 +11,7 @@
 
 #include "core.h"
 #include "image.h"
+#include "masks.h"
 #include "nccl.h"
 #include "nvtx.h"
 #include "signals.h"

@@ -1,17 +1,7 @@
 // What the front and the core share.
 #pragma once
 
-#include <signal.h>
 #include <stdint.h>
-
-// The signals that a thread must take while it runs Go code: those of faults, and of preemption.
-static inline int tutti_go_needs(int signal) {
-  return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL || signal == SIGTRAP ||
-         signal == SIGURG;
-}
-
-// The value of a SIGURG that makes its thread block all other signals: see capi/threads.c.
-enum { tutti_block_again = 0x54757474 };
 
 // A call's kind, as in core/coll.
 enum tutti_kind {

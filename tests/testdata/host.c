@@ -110,8 +110,23 @@ static void handlers(void) {
   REQUIRE(received[SIGSEGV] == 1);
 }
 
+// The program is also a tuner plugin, which keeps the logger and then declines.
+static void (*plugin_log)(int level, unsigned long subsystems, const char* file, int line, const char* format, ...);
+
+static ncclResult_t keep_logger(size_t ranks, size_t nodes, __typeof__(plugin_log) logger, void** context) {
+  (void)ranks, (void)nodes, (void)context;
+  plugin_log = logger;
+  return ncclInvalidUsage;
+}
+
+const void* const ncclTunerPlugin_v4[] = {"host", keep_logger, keep_logger, keep_logger};
+
 static void* call_and_stay(void* gate) {
-  REQUIRE(ncclGroupStart() == ncclSuccess && ncclGroupEnd() == ncclSuccess);
+  if (is("NCCL_TUNER_PLUGIN")) {
+    plugin_log(3, 1, __FILE__, __LINE__, "a line from a plugin's own thread");
+  } else {
+    REQUIRE(ncclGroupStart() == ncclSuccess && ncclGroupEnd() == ncclSuccess);
+  }
   sigset_t mask;
   REQUIRE(pthread_sigmask(SIG_BLOCK, NULL, &mask) == 0 && !sigismember(&mask, SIGCHLD));
   has_called = 1;
