@@ -180,10 +180,12 @@ func TestStatusShowsWhoWaitsForWhom(t *testing.T) {
 	})
 }
 
+// A times out first, so B's message must name a communicator that has failed.
 func TestCommunicatorsInOppositeOrders(t *testing.T) {
-	setup{ranks: 2, layout: processes, env: []string{timeoutSetting}}.run(t, func(r *rank) {
+	setup{ranks: 2, layout: processes}.run(t, func(r *rank) {
 		var tasks []*task
-		for _, name := range []string{"A", "B"} {
+		for i, name := range []string{"A", "B"} {
+			r.setenv(fmt.Sprint("TUTTI_TIMEOUT=", 2+i))
 			config, text := newConfig(22809, 80, 80), native.New([2]byte{name[0]})
 			binary.NativeEndian.PutUint64(config.later[48-32:], uint64(native.Address(text)))
 			c := r.adopt(must(r.lib.InitRank(2, r.sharedID(), r.Index, native.Address(config))), r.Index, 2)

@@ -144,13 +144,17 @@ func (m *Monitor) elsewhere() (waits []string) {
 	const most = 3
 	for key := range monitors.Range {
 		other := key.(*Monitor)
-		if wait := other.wait.Load(); wait != nil && !other.HasFailed() && other.id != m.id && len(waits) < most {
+		if wait := other.wait.Load(); wait != nil && other.id != m.id && len(waits) < most {
 			as := other.identity(other.Mesh.Rank())
 			var ends []string
 			for _, late := range wait.Late {
 				ends = append(ends, other.Mesh.Describe(late.Rank))
 			}
-			waits = append(waits, fmt.Sprintf("its process waits in %s for %s", as.Label(), cmp.Or(strings.Join(ends, ", "), "the network")))
+			format := "its process waits in %s for %s"
+			if other.HasFailed() {
+				format = "its process has failed in %s, where it waited for %s"
+			}
+			waits = append(waits, fmt.Sprintf(format, as.Label(), cmp.Or(strings.Join(ends, ", "), "the network")))
 		}
 	}
 	return waits

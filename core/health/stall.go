@@ -128,6 +128,7 @@ func (m *Monitor) trace(s stall) *standing.Wait {
 		}
 		wait.Late = append(wait.Late, m.behind(rank, c)...)
 	}
+	shareLastCalls(wait.Late)
 	if slices.ContainsFunc(wait.Late, func(l standing.Late) bool { return l.Hops > 0 }) {
 		wait.Late = slices.DeleteFunc(wait.Late, func(l standing.Late) bool { return l.Hops == 0 })
 	}
@@ -142,12 +143,29 @@ func (m *Monitor) trace(s stall) *standing.Wait {
 	return wait
 }
 
+// shareLastCalls gives each mention of a rank the last call that any has for it. Only some ranks get a stopped one's notes.
+func shareLastCalls(late []standing.Late) {
+	last := map[int]standing.Call{}
+	for _, l := range late {
+		last[l.Rank] = later(last[l.Rank], l.Entered)
+	}
+	for i, l := range late {
+		late[i].Entered = last[l.Rank]
+	}
+}
+
+// later takes a call without a text to be unknown.
+func later(a, b standing.Call) standing.Call {
+	if a.Text == "" || b.Text != "" && int32(b.Number-a.Number) > 0 {
+		return b
+	}
+	return a
+}
+
 // behind returns the ranks at the ends of the chains of waits that start with a peer, or else that peer.
 func (m *Monitor) behind(rank int, c contact) (ends []standing.Late) {
 	late := standing.Late{Whereabouts: m.Mesh.Locate(rank), Entered: callOf(m.lastSeen(rank))}
-	if told := c.answer.Entered; late.Entered.Number == 0 || int32(told.Number-late.Entered.Number) > 0 {
-		late.Entered = told
-	}
+	late.Entered = later(late.Entered, c.answer.Entered)
 	switch theirs := c.answer.Wait; {
 	case c.isSilent():
 		late.Hops, late.Remark = 1, "it does not answer, so it may be stopped or cut off"
