@@ -23,14 +23,17 @@ class Allocation {
     bool isCoarse = false;  // other GPUs and processes see stores only between kernels
   };
 
+  // Only the engine peeks, and that does not count as holding the memory.
+  enum Origin { Created, Imported, Peeked };
+
   // Makes memory that starts with garbage, as a GPU's may.
   static std::shared_ptr<Allocation> create(int owner, u64 bytes, bool isExportable);
   // Opens an exported descriptor, which stays the caller's.
-  static std::shared_ptr<Allocation> import(int descriptor);
+  static std::shared_ptr<Allocation> import(int descriptor, Origin origin = Imported);
   // The memory that this process has made on a GPU and still holds.
   static u64 bytesInUse(int gpu);
 
-  Allocation(int file, u64 fileBytes, u64 charge);
+  Allocation(int file, u64 fileBytes, Origin origin);
   Allocation(const Allocation&) = delete;
   ~Allocation();
 
@@ -38,14 +41,15 @@ class Allocation {
   void makeCoarse() { label_->isCoarse = true; }
   int owner() const { return label_->owner; }
   u64 bytes() const { return label_->bytes; }
-  bool isImported() const { return charge_ == 0; }
+  bool isImported() const { return origin_ != Created; }
   int file() const { return file_; }
   // The engine's own view of the content, which the application never learns.
   char* data() const { return reinterpret_cast<char*>(label_) + PageBytes; }
 
  private:
   int file_;
-  u64 fileBytes_, charge_;
+  u64 fileBytes_;
+  Origin origin_;
   Label* label_;
 };
 

@@ -57,7 +57,7 @@ AllocationRef openBound(const Binding& binding) {
   if (file < 0) return nullptr;
   Allocation::Label label;
   bool isSame = pread(file, &label, sizeof label, 0) == sizeof label && label.identity == binding.identity;
-  AllocationRef memory = isSame ? Allocation::import(file) : nullptr;
+  AllocationRef memory = isSame ? Allocation::import(file, Allocation::Peeked) : nullptr;
   close(file);
   return memory;
 }
