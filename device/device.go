@@ -105,6 +105,7 @@ type Lender interface {
 
 // Multicaster is a Device whose Info may say that it can multicast.
 type Multicaster interface {
+	Exporter
 	// NewTeam returns a file that stands for memory which a number of GPUs will each hold a copy of.
 	NewTeam(members, bytes int) (*os.File, error)
 	// JoinTeam adds this GPU.
@@ -115,9 +116,13 @@ type Multicaster interface {
 
 // Team is one GPU's membership of multicast memory.
 type Team interface {
-	// Bind gives this GPU its copy, once all have joined. It returns that copy's address, and the
-	// address through which a store reaches every copy and a load sums them.
-	Bind() (ownView, allView uintptr, err error)
+	// MapAll returns the address through which a store reaches every member's copy and a load sums them. It waits until all
+	// have joined, and so do the calls that bind.
+	MapAll() (uintptr, error)
+	// BindAt makes an allocation this GPU's copy from an offset on.
+	BindAt(offset uint64, a Allocation) (unbind func(), err error)
+	// BindNew makes new memory this GPU's whole copy, and maps it at a reserved address.
+	BindNew(address uintptr) (free func(), err error)
 	Close()
 }
 
@@ -130,7 +135,7 @@ type Wiring struct {
 	Links []fifo.Link
 	// Proxy is nil if there is only one node.
 	Proxy Proxy
-	// OwnView and AllView are the addresses of multicast memory, if there is any: see Team.
+	// OwnView and AllView are the addresses of this GPU's copy of multicast memory and of all copies, if there is any.
 	OwnView, AllView uintptr
 	// OwnCalls counts the collectives that init makes. They take the numbers before the application's first.
 	OwnCalls uint32

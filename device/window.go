@@ -36,15 +36,6 @@ type Allocation interface {
 	Release()
 }
 
-// OpenTeam is a Team whose members bind memory of their own choice, in place of Bind.
-type OpenTeam interface {
-	Team
-	// MapAll returns the address through which a store reaches every member, once all have joined.
-	MapAll() (uintptr, error)
-	// BindAt makes an allocation this GPU's copy from an offset on.
-	BindAt(offset uint64, a Allocation) (unbind func(), err error)
-}
-
 // Action is what a Step does.
 type Action uint8
 

@@ -221,7 +221,7 @@ func TestLaterCommunicatorsAreCheap(t *testing.T) {
 		if r.Index == 0 {
 			fmt.Printf("a later communicator takes %v and %.1f MiB a rank\n", times, each)
 		}
-		if each >= 8 && c.memory(totalBytes) > 0 && machine.GPUs == 1 {
+		if each >= 8 && c.memory(totalBytes) > 0 {
 			failf("a communicator without large calls takes %.1f MiB a rank", each)
 		}
 		perform(c.floats(coll.AllReduce, 600_000))
@@ -231,6 +231,26 @@ func TestLaterCommunicatorsAreCheap(t *testing.T) {
 			failf("suspending frees %d bytes of %d, and says %d", freed, c.memory(totalBytes), c.memory(suspendableBytes))
 		}
 	}))
+}
+
+// A rank may spread its data before its peers have made the call, so they must all have their copies by then.
+func TestSimulatedMulticastMemoryComesAndGoes(t *testing.T) {
+	setup{ranks: 3, env: []string{"NCCL_ALGO=NVLS"}}.eachLayout(t, []layout{processes, threads}, func(t *testing.T, s setup) {
+		s.on(simulate(t, fleet("h100", 3))).run(t, func(r *rank) {
+			first := r.connect()
+			c := r.connect()
+			equal("the suspendable bytes at the start", c.memory(suspendableBytes), 0)
+			for range 2 {
+				time.Sleep(time.Duration(c.rank) * 50 * time.Millisecond)
+				perform(c.floats(coll.AllGather, 20_000), c.floats(coll.AllReduce, 60_000))
+				equal("the bytes after large calls", c.memory(totalBytes), first.memory(totalBytes))
+				full := r.freeMemory()
+				check(c.Call("ncclCommSuspend", 1))
+				equal("the bytes freed", r.freeMemory()-full, c.memory(suspendableBytes))
+				check(c.Call("ncclCommResume"))
+			}
+		})
+	})
 }
 
 func TestManyCommunicatorsAndGraphsTakeLittleMemory(t *testing.T) {

@@ -105,8 +105,8 @@ type parts struct {
 	proxy     *proxy.Proxy
 	tuner     *tuner.Tuner // nil without one
 	links     *memlink.Links
-	multicast *memlink.Multicast // nil without it
-	turnstile *turnstile         // likewise
+	multicast *memlink.MulticastSlots // nil without it
+	turnstile *turnstile              // likewise
 	executor  device.Executor
 	monitor   *health.Monitor
 	queue     *enqueue.Queue

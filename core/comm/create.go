@@ -130,7 +130,7 @@ func (s *creation) prepareExecutor() (err error) {
 		Name: s.config.Name, Issued: &s.made.issued, Insight: s.settings.Insight,
 	}
 	if m := s.made.multicast; m != nil {
-		wiring.OwnView, wiring.AllView, wiring.OwnCalls = m.OwnView, m.AllView, 1
+		wiring.OwnView, wiring.AllView, wiring.OwnCalls = m.OwnView.Address, m.AllView, 1
 	}
 	if t := s.made.turnstile; t != nil {
 		wiring.Turnstile = t.onDevice.Address

@@ -181,11 +181,11 @@ func (p *parts) free() {
 		p.turnstile.onDevice.Unmap()
 		p.turnstile.onHost.Unmap()
 	}
-	if p.multicast != nil {
-		p.multicast.Close()
-	}
 	if p.links != nil {
 		p.links.Close()
+	}
+	if p.multicast != nil {
+		p.multicast.Close()
 	}
 	if p.proxy != nil {
 		p.proxy.Close()

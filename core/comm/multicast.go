@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 
 	"tutti/core/coll"
@@ -26,19 +27,20 @@ func (s *creation) shareMulticast() error {
 	if !isWanted || !s.terms.CanMulticast || s.geometry.SlotBytes[fifo.Summed] == 0 {
 		return nil
 	}
-	var refusal string
-	var err error
-	bytes := s.geometry.MulticastOffset(fifo.Classes, s.made.node.Ranks())
-	s.made.multicast, refusal, err = memlink.ShareMulticast(s.ctx, s.made.node, s.device.(device.Multicaster), bytes)
+	on, bytes := s.device.(device.Multicaster), s.geometry.MulticastOffset(fifo.Classes, s.made.node.Ranks())
+	shared, refusal, err := memlink.ShareMulticast(s.ctx, s.made.node, on, bytes)
 	if err != nil {
 		return err
+	}
+	if shared != nil {
+		if s.made.multicast, err = memlink.NewMulticastSlots(shared, on, bytes); err != nil {
+			refusal = fmt.Sprintf("on rank %d, %v", s.rank, err)
+		}
 	}
 	trouble, err := firstTrouble(s, refusal)
 	if s.noMulticast(trouble.Value); trouble.Value != "" && s.made.multicast != nil {
 		s.made.multicast.Close()
 		s.made.multicast = nil
-	} else if s.made.multicast != nil {
-		s.made.meter.Add(int64(bytes))
 	}
 	return err
 }
@@ -60,12 +62,45 @@ func (s *creation) proveMulticast() error {
 		return err
 	}
 	verdicts, err := poll(s, isRight)
+	if err != nil {
+		return err
+	}
 	if s.machine.CanMulticast = isRight && len(verdicts) == 1; s.machine.CanMulticast {
 		s.log.Info(diag.Init, "NVLS has passed its test")
 	} else {
 		s.noMulticast("a test sum was wrong")
 	}
-	return err
+	s.freeTestedSlots()
+	return nil
+}
+
+// freeTestedSlots gives back what only the test has needed, until the first large call. No rank may still be testing,
+// and none may make a call before all have done this.
+func (s *creation) freeTestedSlots() {
+	bulk, slots, isDirect := s.made.links.Bulk, s.made.multicast, s.areLinksDirect()
+	switch {
+	case !s.machine.CanMulticast:
+		slots.Release()
+	case isDirect:
+		bulk.Adopt(slots)
+	default:
+		s.made.meter.Add(int64(slots.Bytes))
+	}
+	if isDirect && !s.terms.IsEager {
+		bulk.Reset()
+	}
+}
+
+// areLinksDirect reports whether each inbox of the node lies on its owner's GPU.
+func (s *creation) areLinksDirect() bool {
+	for from := range s.made.nodeRanks {
+		for to := range s.made.nodeRanks {
+			if route := s.route(from, to); from != to && (route.Place != device.OnDevice || route.Home != to) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // testMulticast sums bfloat16 values whose result also shows that the switch rounds only once.

@@ -128,32 +128,14 @@ func (s *Set) mapRegion(ctx context.Context, g *ground, r *region, offers []offe
 	return trouble, err
 }
 
-// openTeams is a device.Multicaster whose teams start with no memory.
-type openTeams struct{ device.Multicaster }
-
-type openTeam struct{ device.OpenTeam }
-
-func (o openTeams) JoinTeam(file *os.File, bytes int) (device.Team, error) {
-	team, err := o.Multicaster.JoinTeam(file, bytes)
-	if err != nil {
-		return nil, err
-	}
-	return openTeam{team.(device.OpenTeam)}, nil
-}
-
-func (t openTeam) Bind() (ownView, allView uintptr, err error) {
-	allView, err = t.MapAll()
-	return 0, allView, err
-}
-
 // bindRegion adds a region to the team's multicast memory, on all of its ranks or on none.
 func (s *Set) bindRegion(ctx context.Context, g *ground, r *region) (refusal string, err error) {
 	if g.team == nil {
-		shared, refusal, err := memlink.ShareMulticast(ctx, s.options.Node, openTeams{s.device.(device.Multicaster)}, int(g.stride))
+		shared, refusal, err := memlink.ShareMulticast(ctx, s.options.Node, s.device.(device.Multicaster), int(g.stride))
 		if shared == nil {
 			return refusal, err
 		}
-		g.team = shared.Team.(device.OpenTeam)
+		g.team = shared.Team
 		g.allView.Store(shared.AllView)
 	}
 	for _, a := range r.allocations {

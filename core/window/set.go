@@ -79,7 +79,7 @@ type ground struct {
 	directory *directory
 	mailbox   *mailbox
 	// team is nil until a window needs it. Its address is in allView.
-	team    device.OpenTeam
+	team    device.Team
 	allView atomic.Uintptr
 }
 

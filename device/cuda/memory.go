@@ -39,18 +39,25 @@ const (
 
 func rounded(bytes uint64) uint64 { return (bytes + granularity - 1) &^ (granularity - 1) }
 
-// create allocates memory on the GPU, maps it for the given GPUs, and gives its handle to use.
-func (d *Device) create(bytes uint64, ordinals []int32, use func(memory, uintptr) error) (mapping device.Mapping, err error) {
+// withNew passes new memory to use. It lasts as long as a mapping or a file of it does.
+func (d *Device) withNew(bytes uint64, use func(memory) error) error {
 	properties := &allocationProperties{
 		kind: allocationPinned, handleKinds: handleFile, location: location{locationDevice, d.Ordinal},
 		isRDMACapable: uint8(d.Attribute(attributeRDMAWithVMM)),
 	}
-	err = d.Within(func() error {
+	return d.Within(func() error {
 		var m memory
 		if err := cu.MemCreate(&m, rounded(bytes), properties, 0).of("MemCreate"); err != nil {
 			return fmt.Errorf("allocating %d bytes on GPU %d: %w", bytes, d.Ordinal, err)
 		}
 		defer cu.MemRelease(m)
+		return use(m)
+	})
+}
+
+// create allocates memory on the GPU, maps it for the given GPUs, and gives its handle to use.
+func (d *Device) create(bytes uint64, ordinals []int32, use func(memory, uintptr) error) (mapping device.Mapping, err error) {
+	err = d.withNew(bytes, func(m memory) error {
 		if mapping, err = d.mapFor(m, rounded(bytes), ordinals); err != nil {
 			return err
 		}
@@ -67,23 +74,29 @@ func (d *Device) mapFor(m memory, bytes uint64, ordinals []int32) (device.Mappin
 	if err := cu.MemAddressReserve(&address, bytes, granularity, 0, 0).of("MemAddressReserve"); err != nil {
 		return device.Mapping{}, err
 	}
-	if err := cu.MemMap(address, bytes, 0, m, 0).of("MemMap"); err != nil {
+	if err := d.mapAt(address, m, bytes, ordinals); err != nil {
 		cu.MemAddressFree(address, bytes)
 		return device.Mapping{}, err
 	}
-	mapping := device.Mapping{Address: address, Unmap: func() {
+	return device.Mapping{Address: address, Unmap: func() {
 		cu.MemUnmap(address, bytes)
 		cu.MemAddressFree(address, bytes)
-	}}
+	}}, nil
+}
+
+func (d *Device) mapAt(address uintptr, m memory, bytes uint64, ordinals []int32) error {
+	if err := cu.MemMap(address, bytes, 0, m, 0).of("MemMap"); err != nil {
+		return err
+	}
 	access := make([]accessDescription, len(ordinals))
 	for i, ordinal := range ordinals {
 		access[i] = accessDescription{location{locationDevice, ordinal}, accessReadWrite}
 	}
-	if err := cu.MemSetAccess(address, bytes, &access[0], uint64(len(access))).of("MemSetAccess"); err != nil {
-		mapping.Unmap()
-		return device.Mapping{}, err
+	err := cu.MemSetAccess(address, bytes, &access[0], uint64(len(access))).of("MemSetAccess")
+	if err != nil {
+		cu.MemUnmap(address, bytes)
 	}
-	return mapping, nil
+	return err
 }
 
 // Allocate implements device.Device.

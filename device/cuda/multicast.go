@@ -73,22 +73,44 @@ func (d *Device) JoinTeam(file *os.File, bytes int) (device.Team, error) {
 	return t, nil
 }
 
-func (t *team) Bind() (ownView, allView uintptr, err error) {
-	own, err := t.create(t.bytes, []int32{t.Ordinal}, func(m memory, _ uintptr) error {
-		return multicast.MulticastBindMem(t.handle, 0, m, 0, t.bytes, 0).of("MulticastBindMem")
-	})
-	if err != nil {
-		return 0, 0, err
-	}
-	t.undo = append(t.undo, own.Unmap, func() { multicast.MulticastUnbind(t.handle, t.Ordinal, 0, t.bytes) })
-	var all device.Mapping
-	err = t.Within(func() (err error) {
-		if all, err = t.mapFor(t.handle, t.bytes, []int32{t.Ordinal}); err == nil {
-			t.undo = append(t.undo, all.Unmap)
+func (t *team) MapAll() (address uintptr, err error) {
+	err = t.Within(func() error {
+		all, err := t.mapFor(t.handle, t.bytes, []int32{t.Ordinal})
+		if err == nil {
+			address, t.undo = all.Address, append(t.undo, all.Unmap)
 		}
 		return err
 	})
-	return own.Address, all.Address, err
+	return address, err
+}
+
+func (t *team) BindAt(offset uint64, bound device.Allocation) (func(), error) {
+	a := bound.(*allocation)
+	return t.bind(offset, a.handle, a.bytes)
+}
+
+func (t *team) bind(offset uint64, m memory, bytes uint64) (unbind func(), err error) {
+	unbind = t.Undoing(func() { multicast.MulticastUnbind(t.handle, t.Ordinal, offset, bytes) })
+	return unbind, t.Within(func() error {
+		return multicast.MulticastBindMem(t.handle, offset, m, 0, bytes, 0).of("MulticastBindMem")
+	})
+}
+
+func (t *team) BindNew(address uintptr) (func(), error) {
+	var unbind func()
+	err := t.withNew(t.bytes, func(m memory) (err error) {
+		if unbind, err = t.bind(0, m, t.bytes); err != nil {
+			return err
+		}
+		if err = t.mapAt(address, m, t.bytes, []int32{t.Ordinal}); err != nil {
+			unbind()
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return t.Undoing(func() { unbind(); cu.MemUnmap(address, t.bytes) }), nil
 }
 
 func (t *team) Close() {

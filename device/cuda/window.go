@@ -107,42 +107,13 @@ func (d *Device) Reserve(bytes uint64) (device.Mapping, error) {
 
 // MapAt implements device.Exporter.
 func (d *Device) MapAt(address uintptr, file *os.File, bytes uint64) (func(), error) {
-	unmap := d.Undoing(func() { cu.MemUnmap(address, bytes) })
-	return unmap, d.Within(func() error {
+	return d.Undoing(func() { cu.MemUnmap(address, bytes) }), d.Within(func() error {
 		var m memory
 		if err := cu.MemImportFromShareableHandle(&m, file.Fd(), handleFile).of("MemImportFromShareableHandle"); err != nil {
 			return err
 		}
 		defer cu.MemRelease(m)
-		if err := cu.MemMap(address, bytes, 0, m, 0).of("MemMap"); err != nil {
-			return err
-		}
-		err := cu.MemSetAccess(address, bytes, &accessDescription{location{locationDevice, d.Ordinal}, accessReadWrite}, 1).of("MemSetAccess")
-		if err != nil {
-			unmap()
-		}
-		return err
-	})
-}
-
-// MapAll implements device.OpenTeam.
-func (t *team) MapAll() (address uintptr, err error) {
-	err = t.Within(func() error {
-		all, err := t.mapFor(t.handle, t.bytes, []int32{t.Ordinal})
-		if err == nil {
-			address, t.undo = all.Address, append(t.undo, all.Unmap)
-		}
-		return err
-	})
-	return address, err
-}
-
-// BindAt implements device.OpenTeam.
-func (t *team) BindAt(offset uint64, bound device.Allocation) (func(), error) {
-	a := bound.(*allocation)
-	unbind := t.Undoing(func() { multicast.MulticastUnbind(t.handle, t.Ordinal, offset, a.bytes) })
-	return unbind, t.Within(func() error {
-		return multicast.MulticastBindMem(t.handle, offset, a.handle, 0, a.bytes, 0).of("MulticastBindMem")
+		return d.mapAt(address, m, bytes, []int32{d.Ordinal})
 	})
 }
 

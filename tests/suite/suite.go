@@ -13,9 +13,9 @@ import (
 
 const (
 	// leftOut matches tests that need a real GPU or bring their own surroundings, and one that would take hours.
-	leftOut = "TestHostMemory|TestPyTorch|TestLaterComm|TestCountAbove32Bits|TestSimulated|TestHeader|TestExports|TestLinks|TestBenchRe|TestTool"
+	leftOut = "TestHostMemory|TestPyTorch|TestCountAbove32Bits|TestSimulated|TestHeader|TestExports|TestLinks|TestBenchRe|TestTool"
 	// Main matches the tests of results and of failures.
-	Main = "^Test(RandomCalls|EveryTypeAndOperator|BurstsAnd|Groups$|Split$|RanksDisagree|KilledPeer|AbortFrom|TimeoutInACall|UnreadFailure|Survivors)"
+	Main = "^Test(RandomCalls|EveryTypeAndOperator|BurstsAnd|Groups$|Split$|LaterComm|SuspendAnd|RanksDisagree|KilledPeer|AbortFrom|TimeoutInACall|UnreadFailure|Survivors)"
 	// WithoutJobs matches those that start programs of their own, and so have no layout and no nodes.
 	WithoutJobs = "TestBench|TestFork|TestPreload|TestDevShmIsFull"
 )

@@ -31,6 +31,8 @@ type Bulk struct {
 	isClosed             bool
 	workers              sync.WaitGroup
 	ownBytes             atomic.Int64
+	// multicast, unless nil, has memory whenever this rank's arena has. It is guarded by allocating.
+	multicast *MulticastSlots
 }
 
 type arena struct {
@@ -90,11 +92,12 @@ func (c *connector) reserveBulk() (err error) {
 
 // Serve starts to answer the other ranks. It is called once the links are final.
 func (b *Bulk) Serve() {
-	b.options.Mesh.Handle(requestTopic, func(int, json.RawMessage) {
+	b.options.Mesh.Handle(requestTopic, func(_ int, message json.RawMessage) {
 		b.starting.Lock()
 		defer b.starting.Unlock()
-		if !b.isClosed && b.arenas[b.options.Mesh.Rank()] != nil {
-			b.workers.Go(b.allocate)
+		var epoch int32
+		if json.Unmarshal(message, &epoch) == nil && !b.isClosed && b.arenas[b.options.Mesh.Rank()] != nil {
+			b.workers.Go(func() { b.allocate(epoch) })
 		}
 	})
 	b.options.Mesh.HandleWith(giftTopic, func(home int, message json.RawMessage, file *os.File) {
@@ -106,18 +109,15 @@ func (b *Bulk) Serve() {
 }
 
 // allocate makes this rank's arena, unless it has, and hands it out.
-func (b *Bulk) allocate() {
+func (b *Bulk) allocate(epoch int32) {
 	b.allocating.Lock()
 	defer b.allocating.Unlock()
 	mesh := b.options.Mesh
-	own, g := b.arenas[mesh.Rank()], &gift{Epoch: b.epoch.Load()}
-	if own.given.Load() != nil {
+	own, g := b.arenas[mesh.Rank()], &gift{Epoch: epoch}
+	if own.given.Load() != nil || epoch != b.epoch.Load() {
 		return
 	}
-	err := fault.Guard(func() (err error) { g.file, err = b.device.Share(device.OnDevice, own.bytes); return err })
-	if err == nil {
-		b.ownBytes.Store(int64(own.bytes))
-	}
+	err := fault.Guard(func() (err error) { g.file, err = b.takeMemory(own.bytes); return err })
 	for rank := range b.arenas {
 		if rank == mesh.Rank() || !slices.ContainsFunc(own.inboxes, involving(rank)) {
 			continue
@@ -136,6 +136,29 @@ func (b *Bulk) allocate() {
 	own.given.Store(g)
 }
 
+func (b *Bulk) takeMemory(bytes int) (file *os.File, err error) {
+	total := bytes
+	if m := b.multicast; m != nil {
+		if err = m.fill(); err != nil {
+			return nil, err
+		}
+		total += m.Bytes
+	}
+	if file, err = b.device.Share(device.OnDevice, bytes); err == nil {
+		b.ownBytes.Store(int64(total))
+	}
+	return file, err
+}
+
+// Adopt ties multicast slots to this rank's arena, once both have memory. Every rank must use every arena, so that one
+// which has furnished all its links knows that all have their copies.
+func (b *Bulk) Adopt(slots *MulticastSlots) {
+	b.allocating.Lock()
+	defer b.allocating.Unlock()
+	b.multicast = slots
+	b.ownBytes.Add(int64(slots.Bytes))
+}
+
 // Everyone stands for all peers, as enqueue.AllSeats does.
 const Everyone = -1
 
@@ -152,11 +175,11 @@ func (b *Bulk) furnish(ctx context.Context, isNeeded func(home int) bool) error 
 	isMissing := func(home int) bool { return b.arenas[home] != nil && b.arenas[home].unmap == nil && isNeeded(home) }
 	for home, a := range b.arenas {
 		if isMissing(home) && home != mesh.Rank() && a.given.Load() == nil {
-			mesh.Notify(home, requestTopic, nil)
+			mesh.Notify(home, requestTopic, b.epoch.Load())
 		}
 	}
 	if isMissing(mesh.Rank()) {
-		b.allocate()
+		b.allocate(b.epoch.Load())
 	}
 	for i := range b.arenas {
 		if home := (mesh.Rank() + i) % len(b.arenas); isMissing(home) {
@@ -185,7 +208,7 @@ func (b *Bulk) attach(ctx context.Context, home int) error {
 	return err
 }
 
-// OwnBytes is the size of this rank's arena, once it has been allocated, and also while it is released.
+// OwnBytes is the size of this rank's arena and adopted slots, once they have been allocated, and also while they are released.
 func (b *Bulk) OwnBytes() int64 { return b.ownBytes.Load() }
 
 // Unreceived returns a peer that has yet to receive what this rank has put in a bulk, or -1. No call may be running.
@@ -211,7 +234,9 @@ func (b *Bulk) Unreceived() (int, error) {
 func (b *Bulk) Release() {
 	b.allocating.Lock()
 	defer b.allocating.Unlock()
-	b.epoch.Add(1)
+	if b.epoch.Add(1); b.multicast != nil {
+		b.multicast.Release()
+	}
 	for _, a := range b.arenas {
 		if a == nil {
 			continue
@@ -222,6 +247,17 @@ func (b *Bulk) Release() {
 		if a.unmap != nil {
 			a.unmap()
 			a.unmap = nil
+		}
+	}
+}
+
+// Reset is Release, and also forgets that there has been memory.
+func (b *Bulk) Reset() {
+	b.Release()
+	b.ownBytes.Store(0)
+	for _, a := range b.arenas {
+		if a != nil {
+			a.wasMapped = false
 		}
 	}
 }

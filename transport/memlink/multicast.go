@@ -13,15 +13,15 @@ import (
 // Multicast is one rank's view of memory that all ranks hold a copy of.
 type Multicast struct {
 	device.Team
-	OwnView, AllView uintptr
+	AllView uintptr
 }
 
-// ShareMulticast is called by all ranks together. If any of them cannot take part, all get nil and why.
+// ShareMulticast is called by all ranks together, and binds no memory. If any of them cannot take part, all get nil and why.
 func ShareMulticast(ctx context.Context, mesh *bootstrap.Mesh, on device.Multicaster, bytes int) (_ *Multicast, refusal string, err error) {
 	m := &Multicast{}
 	var file *os.File
 	defer func() { _ = file.Close() }()
-	// No rank starts a step before all have done the last, as binding waits for every member to join.
+	// No rank starts a step before all have done the last, as mapping waits for every member to join.
 	steps := []func() error{
 		func() (err error) {
 			if mesh.Rank() == 0 {
@@ -36,7 +36,7 @@ func ShareMulticast(ctx context.Context, mesh *bootstrap.Mesh, on device.Multica
 			return err
 		},
 		func() (err error) {
-			m.OwnView, m.AllView, err = m.Bind()
+			m.AllView, err = m.MapAll()
 			return err
 		},
 	}
