@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"sort"
+	"time"
 
 	"tutti/core/bootstrap/switchboard"
 	"tutti/core/config"
@@ -133,15 +134,18 @@ func (n *node) awaitRoots(ctx context.Context, visits []*visit, results <-chan e
 			left--
 		case <-clock.timer.C:
 			var late []int
+			overdue := time.Now().Add(lingerLimit)
 			for _, v := range visits {
 				late = append(late, v.late(ctx)...)
 			}
-			slices.Sort(late)
-			// Without an answer, the root may just have had its last word.
+			// A root that has just spoken its last word does not answer, and that word may be on its way.
+			for len(late) == 0 && len(results) == 0 && time.Now().Before(overdue) {
+				time.Sleep(time.Millisecond)
+			}
 			if len(late) == 0 && len(results) > 0 {
 				clock.timer.Reset(lingerLimit)
 			} else {
-				late = slices.Compact(late)
+				late = slices.Compact(slices.Sorted(slices.Values(late)))
 				err = clock.expire(listRanks(late), late...)
 			}
 		}
