@@ -204,6 +204,9 @@ func TestSuspendAndResume(t *testing.T) {
 // The figures show with -v.
 func TestLaterCommunicatorsAreCheap(t *testing.T) {
 	needGPU(t, "it is about a GPU's memory")
+	if machine.IsAMD {
+		t.Skip("on AMD's GPUs a communicator takes all its slots at init")
+	}
 	const count, mebibyte = 7, 1 << 20
 	t.Log(setup{ranks: scaled(8, 3), layout: processes, oneNode: true, alone: true, arena: 16 << 20}.run(t, func(r *rank) {
 		r.connect().exercise()
