@@ -39,6 +39,7 @@ func tuttiStart(shared word) {
 	}
 	// Each rank of a process may keep a thread busy, and more than that only costs threads and memory.
 	runtime.GOMAXPROCS(min(max(runtime.NumCPU(), 12), 40))
+	go growDescriptorTable()
 	run("loading", func() error {
 		if insight := configureLog().Insight; insight.NVTXTool != "" && !insight.DisableNVTX {
 			process.nvtx_tool = C.uintptr_t(lastingString(insight.NVTXTool))

@@ -66,6 +66,14 @@ func TestCommunicatorsLeaveNoDescriptors(t *testing.T) {
 	})
 }
 
+// Each doubling of the table would stall an init.
+func TestDescriptorTableGrowsAhead(t *testing.T) {
+	setup{ranks: 1, layout: processes}.run(t, func(r *rank) {
+		r.sharedID()
+		eventually(func() bool { return processStatus("FDSize") >= 1024 })
+	})
+}
+
 // PyTorch makes such a communicator for a send to self.
 func TestOneRankWithUninitialisedID(t *testing.T) {
 	setup{ranks: 1}.run(t, func(r *rank) {

@@ -23,15 +23,16 @@ var soakTime = flag.Duration("soak", 2*time.Second, "how long the tests of growt
 // holdings is what a process has of each resource.
 type holdings struct{ descriptors, threads, mappings, residentKiB, deviceKiB int }
 
+func processStatus(field string) int {
+	status := string(must(os.ReadFile("/proc/self/status")))
+	return must(strconv.Atoi(regexp.MustCompile(field + `:\s+(\d+)`).FindStringSubmatch(status)[1]))
+}
+
 func (r *rank) holdings() (h holdings) {
 	if r.Barrier(); r.gpu != nil {
 		h.deviceKiB = -r.freeMemory() >> 10
 	}
-	status := string(must(os.ReadFile("/proc/self/status")))
-	field := func(name string) int {
-		return must(strconv.Atoi(regexp.MustCompile(name + `:\s+(\d+)`).FindStringSubmatch(status)[1]))
-	}
-	h.descriptors, h.threads, h.residentKiB = len(must(os.ReadDir("/proc/self/fd"))), field("Threads"), field("VmRSS")
+	h.descriptors, h.threads, h.residentKiB = len(must(os.ReadDir("/proc/self/fd"))), processStatus("Threads"), processStatus("VmRSS")
 	h.mappings = strings.Count(string(must(os.ReadFile("/proc/self/maps"))), " rw-s ")
 	return h
 }
