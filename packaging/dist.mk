@@ -13,7 +13,7 @@ dist: $(DIST_CPUS:%=dist-%)
 $(PACKAGERS)/bin/nfpm:
 	$(CONDA) create --yes --quiet --prefix $(PACKAGERS) --override-channels --channel conda-forge $(PACKAGER_PACKAGES)
 	rm -f $(PACKAGERS)/lib/gcc/*/*/specs
-	GOBIN=$(@D) $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+	GOBIN=$(@D) $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.49.2
 
 dist-%: $(PACKAGERS)/bin/nfpm $(KERNEL_IMAGE) amd-kernels
 	@test -s $(FATBIN) -a '$(notdir $(AMD_IMAGES))' = '$(AMD_ARCHS:%=%.hsaco)' || \
