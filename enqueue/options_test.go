@@ -12,7 +12,7 @@ func TestSteadyCallWithOptionsAllocatesNothing(t *testing.T) {
 	var err error
 	allocations := testing.AllocsPerRun(10, func() {
 		call := callOf(coll.AllReduce, 1<<20, 0)
-		call.Options = &CallOptions{Tuning: Tuning{MaxBlocks: 1, Selection: "ring", IsForced: true}}
+		call.Options = &CallOptions{MaxBlocks: 1, Selection: "ring", IsForced: true}
 		err = cmp.Or(err, q.Run(&call))
 	})
 	if err != nil || allocations > 0 || f.starts != 11 || q.algorithmOf(&f.last.Calls[0]) != "Ring" {

@@ -26,10 +26,10 @@ type profiledCall struct {
 }
 
 func (q *Queue) addProfiled(w *work, call *Call) error {
-	c := profiledCall{Call: profiler.Call{
+	c := profiledCall{
 		Kind: call.Kind, Send: call.Send, Recv: call.Recv, Count: call.Count, Type: coll.Type(call.Type),
 		Rank: int(call.Rank), Stream: uintptr(call.Stream), IsCaptured: q.gpu != nil && q.gpu.IsCapturing(call.Stream),
-	}}
+	}
 	if w.profile.groupAPI == 0 {
 		w.profile.groupAPI = q.profiler.StartGroupAPI(int(call.Depth)+1, c.IsCaptured)
 	}

@@ -58,7 +58,7 @@ func TestExportsEveryNameOfNCCL(t *testing.T) {
 		t.Skipf("needs the list of NCCL's symbols: %v", err)
 	}
 	names := exportsOf(libraryPath())
-	for _, name := range strings.Fields(string(must(list, err))) {
+	for name := range strings.FieldsSeq(string(must(list, err))) {
 		if !slices.Contains(names, name) {
 			t.Errorf("%s is not exported", name)
 		}

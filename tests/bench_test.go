@@ -17,7 +17,7 @@ func TestBenchChecksEveryCall(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	for _, call := range strings.Fields("allreduce reduce reducescatter broadcast allgather gather scatter alltoall sendrecv") {
+	for call := range strings.FieldsSeq("allreduce reduce reducescatter broadcast allgather gather scatter alltoall sendrecv") {
 		wantMatches(t, output, `^ *`+call+` +eager +100000 +[\d.]+ +[\d.]+x +[\d.]+ +ok$`, `^ *ring +`+call+` +\d +[\d.]+x `)
 	}
 	wantMatches(t, output, `^usual on .*: init [\d.]+ ms`, "^Every result was checked")

@@ -85,7 +85,7 @@ func TestSimulatedSettingsOfNICs(t *testing.T) {
 	for setting, memory := range map[string]string{"NCCL_NET_GDR_READ=1": "dmabuf", "NCCL_DMABUF_ENABLE=0": "gpu", "NCCL_NET_GDR_READ=0": "host", "NCCL_NET_GDR_LEVEL=LOC": "host"} {
 		t.Run(setting, func(t *testing.T) {
 			env := append(collNet("CollNetDirect"), setting, "NCCL_COLLNET_NODE_THRESHOLD=3", "TUTTI_TEST_PLUGIN_MEMORY=7")
-			_, ledger := cluster{setup: setup{ranks: 2, nodes: nodeSizes{1, 1}, env: env}, nics: []int{0, 1}}.run(t, reduceAll(coll.Float32, coll.Sum))
+			_, ledger := cluster{ranks: 2, nodes: nodeSizes{1, 1}, env: env, nics: []int{0, 1}}.run(t, reduceAll(coll.Float32, coll.Sum))
 			kinds := map[string]bool{}
 			for _, e := range ledger.Of("registered") {
 				kinds[e.Details[0]] = true

@@ -13,7 +13,7 @@ import (
 func (c *comm) toNext() nccl.Channel { return nccl.Channel{Peer: int32(c.next())} }
 
 func (c *comm) fromPrevious(count int32) nccl.Wait {
-	return nccl.Wait{Count: count, Channel: nccl.Channel{Peer: int32(c.previous())}}
+	return nccl.Wait{Count: count, Peer: int32(c.previous())}
 }
 
 func (w window) putToNext(source uintptr) nccl.Put {

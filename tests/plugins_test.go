@@ -85,7 +85,7 @@ func collNet(algorithm string) []string {
 }
 
 func TestSimulatedCollNetWithFewerNICsThanGPUs(t *testing.T) {
-	c := cluster{setup: setup{ranks: 6, nodes: nodeSizes{3, 3}, env: collNet("CollNetDirect")}, nics: []int{0, 1, 4, 5}}
+	c := cluster{ranks: 6, nodes: nodeSizes{3, 3}, env: collNet("CollNetDirect"), nics: []int{0, 1, 4, 5}}
 	log, ledger := c.run(t, reduceAll(coll.Bfloat16, coll.Sum, coll.Max))
 	wantMatches(t, log, "CollNet reduces on 2 rails", "bytes: CollNetDirect Simple")
 	wantDevices(t, ledger.Of("reduced"), "nic0", "nic1", "nic2", "nic3")
@@ -93,7 +93,7 @@ func TestSimulatedCollNetWithFewerNICsThanGPUs(t *testing.T) {
 
 // The switch cannot divide, so the integers take another way.
 func TestSimulatedAvgOnTheCollNetChain(t *testing.T) {
-	c := cluster{setup: setup{ranks: 5, nodes: nodeSizes{3, 2}, env: collNet("CollNetChain")}, nics: []int{0, 1, 2, 3, 4}}
+	c := cluster{ranks: 5, nodes: nodeSizes{3, 2}, env: collNet("CollNetChain"), nics: []int{0, 1, 2, 3, 4}}
 	log, ledger := c.run(t, func(c *comm) {
 		reduceAll(coll.Float32, coll.Avg, coll.PreMulSum)(c)
 		reduceAll(coll.Int32, coll.Avg)(c)
@@ -103,7 +103,7 @@ func TestSimulatedAvgOnTheCollNetChain(t *testing.T) {
 }
 
 func TestSimulatedCollNetWithOneAndTwoGPUsAProcess(t *testing.T) {
-	c := cluster{setup: setup{ranks: 5, layout: pairs, nodes: nodeSizes{2, 1}, env: collNet("CollNetDirect")}, nics: []int{0, 1, 2, 3, 4}}
+	c := cluster{ranks: 5, layout: pairs, nodes: nodeSizes{2, 1}, env: collNet("CollNetDirect"), nics: []int{0, 1, 2, 3, 4}}
 	log, ledger := c.run(t, reduceAll(coll.Float16, coll.Sum))
 	wantMatches(t, log, "bytes: CollNetDirect Simple")
 	wantDevices(t, ledger.Of("reduced"), "nic0", "nic1", "nic2", "nic3")
@@ -113,7 +113,7 @@ func TestSimulatedMulticastAcrossNodes(t *testing.T) {
 	t.Parallel()
 	for _, algorithm := range []string{"NVLS", "NVLSTree"} {
 		t.Run(algorithm, func(t *testing.T) {
-			c := cluster{setup: setup{ranks: 6, nodes: nodeSizes{3, 3}, env: collNet(algorithm)}, nics: []int{0, 1, 2, 3, 4, 5}}
+			c := cluster{ranks: 6, nodes: nodeSizes{3, 3}, env: collNet(algorithm), nics: []int{0, 1, 2, 3, 4, 5}}
 			log, ledger := c.run(t, reduceAll(coll.Float32, coll.Sum))
 			wantMatches(t, log, "AllReduce of 280004 bytes: "+algorithm+" Simple")
 			if usesSwitch := len(ledger.Of("reduced")) > 0; usesSwitch != (algorithm == "NVLS") {
@@ -124,7 +124,7 @@ func TestSimulatedMulticastAcrossNodes(t *testing.T) {
 }
 
 func TestSimulatedTreesWithLL128AndANICForEachGPU(t *testing.T) {
-	c := cluster{setup: setup{ranks: 6, nodes: nodeSizes{2, 2, 2}, env: []string{"NCCL_ALGO=Tree", "NCCL_PROTO=LL128"}}, nics: []int{0, 1, 2, 3, 4, 5}}
+	c := cluster{ranks: 6, nodes: nodeSizes{2, 2, 2}, env: []string{"NCCL_ALGO=Tree", "NCCL_PROTO=LL128"}, nics: []int{0, 1, 2, 3, 4, 5}}
 	log, ledger := c.run(t, reduceAll(coll.Float32, coll.Sum))
 	wantMatches(t, log, "bytes: Tree LL128", "/GDRDMA$")
 	wantDevices(t, ledger.Of("flushed"), "nic0", "nic1", "nic2", "nic3", "nic4", "nic5")
@@ -135,7 +135,7 @@ func TestSimulatedPXN(t *testing.T) {
 	t.Parallel()
 	for setting, want := range map[string]string{"NCCL_PXN_DISABLE=0": "/GDRDMA through rank 0$", "NCCL_PXN_DISABLE=1": `\]$`} {
 		t.Run(setting, func(t *testing.T) {
-			c := cluster{setup: setup{ranks: 4, nodes: nodeSizes{2, 2}, env: []string{setting}}, nics: []int{0, 1}, isAlone: true}
+			c := cluster{ranks: 4, nodes: nodeSizes{2, 2}, env: []string{setting}, nics: []int{0, 1}, isAlone: true}
 			log, ledger := c.run(t, func(c *comm) {
 				perform(c.floats(coll.AlltoAll, 30_000), c.floats(coll.AllReduce, 30_000))
 				performGroup(c.ring(100_001))
@@ -153,7 +153,7 @@ func TestSimulatedPXN(t *testing.T) {
 
 func TestSimulatedAlltoAllLoadsTwoNICsEvenly(t *testing.T) {
 	const bytes = 1 << 20
-	c := cluster{setup: setup{ranks: 4, nodes: nodeSizes{2, 2}}, nics: []int{0, 0, 1, 1, 2, 2, 3, 3}}
+	c := cluster{ranks: 4, nodes: nodeSizes{2, 2}, nics: []int{0, 0, 1, 1, 2, 2, 3, 3}}
 	_, ledger := c.run(t, func(c *comm) {
 		perform(c.floats(coll.AlltoAll, bytes/4))
 		performGroup(c.ring(2 * bytes))
@@ -169,7 +169,7 @@ func TestSimulatedAlltoAllLoadsTwoNICsEvenly(t *testing.T) {
 }
 
 func TestSimulatedRailsThatAreNotJoined(t *testing.T) {
-	c := cluster{setup: setup{ranks: 4, nodes: nodeSizes{2, 2}, env: []string{"NCCL_CROSS_NIC=0"}}, nics: []int{0, 1, 2, 3}}
+	c := cluster{ranks: 4, nodes: nodeSizes{2, 2}, env: []string{"NCCL_CROSS_NIC=0"}, nics: []int{0, 1, 2, 3}}
 	log, _ := c.run(t, func(c *comm) { perform(c.floats(coll.AlltoAll, 1000)) })
 	wantMatches(t, log, `rank 0 has a link .* to rank 3 via NET/\w+/\[0\]`, `rank 3 has a link .* to rank 0 via NET/\w+/\[0\]`)
 }

@@ -136,7 +136,7 @@ func TestAlgorithmInfoAndDump(t *testing.T) {
 // These are the names beyond NCCL's that PyTorch for ROCm, rccl-tests and MSCCL's scheduler use.
 func TestExportsEveryNameOfRCCL(t *testing.T) {
 	names, others := exportsOf(build+"/lib/librccl.so.1"), exportsOf(build+"/lib/libnccl.so.2")
-	for _, name := range strings.Fields("ncclAllToAll ncclAllToAllv ncclAlltoAllv ncclGather ncclScatter ncclAllReduceWithBias pncclAllToAllv " +
+	for name := range strings.FieldsSeq("ncclAllToAll ncclAllToAllv ncclAlltoAllv ncclGather ncclScatter ncclAllReduceWithBias pncclAllToAllv " +
 		"rcclGetAlgoInfo rcclGetAlgoName rcclGetProtocolName mscclLoadAlgo mscclRunAlgo mscclUnloadAlgo pmscclRunAlgo") {
 		if !slices.Contains(names, name) {
 			t.Errorf("%s is not exported", name)

@@ -102,7 +102,7 @@ func TestRandomCallsUnderSettings(t *testing.T) {
 // It skips where they are the ones that need particular links.
 func wantForced(t *testing.T, setting, log string) {
 	values := map[string]string{}
-	for _, assignment := range strings.Fields(setting) {
+	for assignment := range strings.FieldsSeq(setting) {
 		name, value, _ := strings.Cut(assignment, "=")
 		values[name] = value
 	}

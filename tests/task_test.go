@@ -44,7 +44,7 @@ func (t *task) String() string {
 // plain describes a call with a fresh seed. All ranks must ask for their calls in the same order.
 func (c *comm) plain(kind coll.Kind, datatype coll.Type, count int) call {
 	c.calls++
-	return call{Call: oracle.Call{Kind: kind, Type: datatype, Count: count, Ranks: c.size, Seed: c.calls, AnyOrder: !isInRankOrder()}}
+	return call{Kind: kind, Type: datatype, Count: count, Ranks: c.size, Seed: c.calls, AnyOrder: !isInRankOrder()}
 }
 
 // floats prepares a float32 call: a sum if it reduces, with root 0 if it has one.
@@ -54,7 +54,7 @@ func (c *comm) floats(kind coll.Kind, count int) *task {
 
 // transferCall describes this rank's side of a Send or Recv. The tag pairs the two.
 func (c *comm) transferCall(kind coll.Kind, peer, bytes int, tag uint64) call {
-	return call{Call: oracle.Call{Kind: kind, Type: coll.Uint8, Count: bytes, Root: peer, Ranks: c.size, Seed: tag}}
+	return call{Kind: kind, Type: coll.Uint8, Count: bytes, Root: peer, Ranks: c.size, Seed: tag}
 }
 
 // transfer prepares a transferCall.

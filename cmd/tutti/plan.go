@@ -53,7 +53,7 @@ type planFlags struct {
 }
 
 func planCommand() *cobra.Command {
-	flags := planFlags{datatype: coll.Float32, clusterFlags: clusterFlags{network: rdma}}
+	flags := planFlags{datatype: coll.Float32, network: rdma}
 	command := &cobra.Command{
 		Use:     "plan [FILE] [ALGORITHM]",
 		Short:   "Show what would run for a call, with the alternatives and their predicted times",

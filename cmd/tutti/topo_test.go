@@ -104,7 +104,7 @@ type example struct{ line, want, wantNot string }
 func (e example) check(t *testing.T, command func() *cobra.Command, shouldFail bool) {
 	t.Run(e.line, func(t *testing.T) {
 		var args []string
-		for _, word := range strings.Fields(e.line) {
+		for word := range strings.FieldsSeq(e.line) {
 			if name, value, _ := strings.Cut(word, "="); strings.HasPrefix(name, "NCCL_") || strings.HasPrefix(name, "TUTTI_") {
 				t.Setenv(name, value)
 			} else if machine, isOurs := strings.CutPrefix(word, "@"); isOurs {

@@ -207,7 +207,7 @@ func (s *creation) giveUp(err error) {
 	if s.made.cancel(err); s.ctx.Err() == nil && (s.made.monitor == nil || !s.made.monitor.HasFailed()) {
 		host, _ := os.Hostname()
 		report := standing.Rank{
-			Whereabouts: bootstrap.Whereabouts{Rank: s.rank, Host: host, Process: os.Getpid()}, Communicator: s.id.Name(), Name: s.config.Name,
+			Rank: s.rank, Host: host, Process: os.Getpid(), Communicator: s.id.Name(), Name: s.config.Name,
 			Ranks: s.ranks, Failure: standing.NewFailure(fault.Flatten(err), s.made.mesh),
 		}
 		health.Remember(report.Failure)

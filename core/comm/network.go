@@ -121,10 +121,10 @@ const (
 func (s *creation) openSockets() (transport.Network, error) {
 	const mostCarriers, busyThreads = 4, 2 // the application's and the proxy
 	wanted := s.settings.Network
-	network := &tcp.Network{Options: tcp.Options{
+	network := &tcp.Network{
 		Carriers:     min(cmp.Or(wanted.Threads, min(max(s.processors-busyThreads, 0), mostCarriers)), tcp.MaxSockets),
 		ExpressBytes: expressBytesOnHost, HasProxyThread: s.terms.IsGPU,
-	}}
+	}
 	if !s.allowsNetwork(network.Name()) {
 		return nil, errAbsent
 	}

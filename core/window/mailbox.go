@@ -95,7 +95,7 @@ type mailbox struct {
 
 func (s *Set) shareMailbox(ctx context.Context) (_ *mailbox, trouble, err error) {
 	links := s.LSA.Ranks * channels
-	m := &mailbox{board: board{ranks: int(s.LSA.Ranks)}, set: s, awaited: make([]atomic.Uint32, links), sent: make([]uint32, links)}
+	m := &mailbox{ranks: int(s.LSA.Ranks), set: s, awaited: make([]atomic.Uint32, links), sent: make([]uint32, links)}
 	m.interruption = m.failure
 	trouble, err = m.share(ctx, s)
 	return m, trouble, err

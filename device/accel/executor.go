@@ -34,7 +34,7 @@ type executor struct {
 
 // NewExecutor implements device.Device.
 func (d *Device) NewExecutor(w device.Wiring) (device.Executor, error) {
-	e := &executor{Device: d, proxy: w.Proxy, order: order{ordersReplays: w.OrderReplays}}
+	e := &executor{Device: d, proxy: w.Proxy, ordersReplays: w.OrderReplays}
 	var err error
 	if e.Kernels, err = d.kernels(); err != nil {
 		return nil, err

@@ -20,7 +20,7 @@ type port struct {
 }
 
 func newPort(dir string) port {
-	p := port{Net: topo.Net{Name: filepath.Base(dir), Dev: topo.Unset}}
+	p := port{Name: filepath.Base(dir), Dev: topo.Unset}
 	if above := ancestry(dir); len(above) > 0 {
 		p.busID, p.onBus = above[len(above)-1], true
 	}

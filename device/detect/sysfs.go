@@ -82,11 +82,11 @@ func (s *sysfs) device(id topo.BusID) *device {
 		return d
 	}
 	dir := s.pciDir(id)
-	d := &device{ancestry: ancestry(dir), PCI: topo.PCI{
-		Class: text(dir, "class"), Vendor: text(dir, "vendor"), Device: text(dir, "device"),
+	d := &device{
+		ancestry: ancestry(dir), Class: text(dir, "class"), Vendor: text(dir, "vendor"), Device: text(dir, "device"),
 		SubVendor: text(dir, "subsystem_vendor"), SubDevice: text(dir, "subsystem_device"),
 		LinkedSwitches: busIDs(entries(s.path("kernel/pci_switch_link/virtual_switch_links", id.String()))),
-	}}
+	}
 	// A link runs at the most that both the device and the port above it can do. Its current speed drops when idle.
 	for _, end := range d.ancestry[max(0, len(d.ancestry)-2):] {
 		speed, width := text(s.pciDir(end), "max_link_speed"), number(s.pciDir(end), "max_link_width", 0)

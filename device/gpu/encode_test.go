@@ -42,7 +42,7 @@ func newTestEncoder() *Encoder {
 func makeCalls(count, sets, codeBytes int) []device.Call {
 	calls := make([]device.Call, count)
 	for i := range calls {
-		calls[i] = device.Call{Input: uintptr(16 * i), Bytes: 64, ChunkBytes: 64, Cut: device.Cut{SliceBytes: 512, Lanes: 1}}
+		calls[i] = device.Call{Input: uintptr(16 * i), Bytes: 64, ChunkBytes: 64, SliceBytes: 512, Lanes: 1}
 		if calls[i].Programs = calls[i%sets].Programs; i < sets {
 			calls[i].Programs = &program.Set{Code: bytes.Repeat([]byte{byte(i + 1)}, codeBytes), Width: 1}
 		}
@@ -63,7 +63,7 @@ func makeTransfers(count, peers int) []device.Transfer {
 	transfers := make([]device.Transfer, count)
 	for i := range transfers {
 		queue := i * 2 * peers / count
-		transfers[i] = device.Transfer{Buffer: uintptr(i), Seat: 1 + queue/2, Distance: 1 + queue/2, IsSend: queue%2 == 0, Cut: device.Cut{SliceBytes: 512, Lanes: 1}}
+		transfers[i] = device.Transfer{Buffer: uintptr(i), Seat: 1 + queue/2, Distance: 1 + queue/2, IsSend: queue%2 == 0, SliceBytes: 512, Lanes: 1}
 	}
 	return transfers
 }

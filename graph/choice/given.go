@@ -50,7 +50,7 @@ func (c *Chooser) Follow(given *Given, call Call, protocol fifo.Protocol) (Optio
 
 func (c *Chooser) adopt(given *Given) *Algorithm {
 	first, label := given.Plans[0], strconv.Quote(given.Label)
-	r := recipe{Algorithm: Algorithm{Family: MSCCL, variant: label, isInRankOrder: given.InOneStep(), verified: given.Plans, LinkLanes: c.geometry.Lanes}}
+	r := recipe{Family: MSCCL, variant: label, isInRankOrder: given.InOneStep(), verified: given.Plans, LinkLanes: c.geometry.Lanes}
 	if c.machine.cluster != nil {
 		for _, p := range given.Plans {
 			r.generators = append(r.generators, func(algo.Request) *plan.Plan { return p.Plan })

@@ -6,7 +6,6 @@ import (
 	"math"
 
 	"tutti/core/plugin"
-	"tutti/graph/topo"
 	"tutti/transport"
 )
 
@@ -122,11 +121,9 @@ func (p *properties) device(index int, d dialect) device {
 		found.maxBytes, found.maxReduced = cmp.Or(p.maxBytes, found.maxBytes), cmp.Or(p.maxReduced, found.maxReduced)
 	}
 	found.Port = transport.Port{
-		Net: topo.Net{
-			Name: plugin.Text(p.name), Dev: index, Megabits: int(rest[atSpeed]), Port: int(rest[atPort]),
-			Latency: float64(math.Float32frombits(uint32(rest[atLatency]))), GUID: fmt.Sprintf("%#x", p.guid),
-			MaxConn: int(rest[atMaxComms]), GDR: p.memoryKinds&gpuMemory != 0,
-		},
+		Name: plugin.Text(p.name), Dev: index, Megabits: int(rest[atSpeed]), Port: int(rest[atPort]),
+		Latency: float64(math.Float32frombits(uint32(rest[atLatency]))), GUID: fmt.Sprintf("%#x", p.guid),
+		MaxConn: int(rest[atMaxComms]), GDR: p.memoryKinds&gpuMemory != 0,
 		PCIPath: plugin.Text(p.pciPath), TakesDMABuf: p.memoryKinds&dmaBufMemory != 0,
 	}
 	return found

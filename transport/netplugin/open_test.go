@@ -13,7 +13,6 @@ import (
 
 	"tutti/core/config"
 	"tutti/core/fault"
-	"tutti/graph/topo"
 	"tutti/tests/plugins"
 	"tutti/transport"
 	"tutti/transport/transporttest"
@@ -49,7 +48,7 @@ func TestEachVersionIsToldAndHeard(t *testing.T) {
 		}})
 		check(t, err)
 		want := transport.Port{
-			Net:     topo.Net{Name: "b", Dev: 1, Megabits: 400000, Port: 1, Latency: 2.5, GUID: "0xa1", MaxConn: 65536, GDR: true},
+			Name: "b", Dev: 1, Megabits: 400000, Port: 1, Latency: 2.5, GUID: "0xa1", MaxConn: 65536, GDR: true,
 			PCIPath: "/sys/devices/pci0000:10/0000:10:00.0", TakesDMABuf: true,
 		}
 		if ports := network.Ports(); network.Name() != "Test" || len(ports) != 2 || ports[0].PCIPath != "" || ports[1] != want {

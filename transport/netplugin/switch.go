@@ -54,7 +54,7 @@ func (r *reducer) Join(ctx context.Context, member transport.Member) (transport.
 		return nil, err
 	}
 	t := &team{reducer: r, slots: member.Slots, setUp: startThread(r.options.Enter)}
-	t.queue = queue{session: r.session, operations: operations{post: t.reduce, test: r.table.Function(collTest)}}
+	t.queue = queue{session: r.session, post: t.reduce, test: r.table.Function(collTest)}
 	if member.Slots.IsOnGPU {
 		t.queue.flush = t.flush
 	}

@@ -95,7 +95,7 @@ func (p *Proxy) adopt(l *link, ways []*way, team transport.Team) {
 // JoinSwitch makes the link to a switch. All members call it together, and before any Seat for it.
 // Each call's first message is in firstLane.
 func (p *Proxy) JoinSwitch(ctx context.Context, through transport.Switch, member transport.Member, lanes, firstLane int, route Route) error {
-	l := &link{Use: fifo.Use{Peer: fifo.Switch, Lanes: lanes}, nextLane: firstLane, hasMemory: make(chan struct{})}
+	l := &link{Peer: fifo.Switch, Lanes: lanes, nextLane: firstLane, hasMemory: make(chan struct{})}
 	p.directory.Lock()
 	p.links[l.Use] = l
 	p.directory.Unlock()

@@ -88,7 +88,7 @@ func FuzzArrival(f *testing.F) {
 			t.Fatal(err)
 		}
 		defer pinned.Unmap()
-		l := &link{Use: fifo.Use{Lanes: lanes}}
+		l := &link{Lanes: lanes}
 		l.attach(&memory{pinned: pinned})
 		own, other := &l.lanes[lane], &l.lanes[1-lane]
 		own.credit = credit

@@ -35,7 +35,7 @@ func TestMessageAllocatesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer pinned.Unmap()
-	l := &link{Use: fifo.Use{Lanes: 1}, ways: []*way{{Link: new(echo)}}}
+	l := &link{Lanes: 1, ways: []*way{{Link: new(echo)}}}
 	l.attach(&memory{pinned: pinned})
 	l.record.Store(new(status.Record))
 	p, n, number := &Proxy{connected: []*link{l}, ways: l.ways}, &l.lanes[0], uint32(0)

@@ -106,7 +106,7 @@ func (p *Proxy) spawn(work func() error) {
 	if p.ctx.Err() == nil {
 		p.workers.Go(func() {
 			if err := fault.Guard(work); err != nil {
-				p.end(&link{Use: fifo.Use{Peer: fifo.Switch}}, err)
+				p.end(&link{Peer: fifo.Switch}, err)
 			}
 		})
 	}

@@ -15,7 +15,6 @@ import (
 
 	"tutti/core/fault"
 	"tutti/core/inherit"
-	"tutti/graph/topo"
 	"tutti/transport"
 	"tutti/transport/fifo"
 )
@@ -48,7 +47,7 @@ type Network struct {
 func (*Network) Name() string { return "Socket" }
 
 // Ports implements transport.Network.
-func (*Network) Ports() []transport.Port { return []transport.Port{{Net: topo.Net{Name: "tcp"}}} }
+func (*Network) Ports() []transport.Port { return []transport.Port{{Name: "tcp"}} }
 
 // Close implements transport.Network.
 func (n *Network) Close() {
