@@ -47,5 +47,6 @@ func (t thread) run(job func()) {
 
 func (t thread) stop() {
 	close(t.jobs)
-	<-t.ended
+	for range t.ended { // until the thread closes it
+	}
 }
