@@ -265,7 +265,10 @@ static void beside_others(void) {
 }
 
 int main(int argc, char** argv) {
-#define SCENE(name) {#name, name}
+#define SCENE(name) \
+  {                 \
+    #name, name     \
+  }
   static const struct {
     const char* name;
     void (*play)(void);

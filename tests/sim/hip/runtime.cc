@@ -57,7 +57,7 @@ Status primaryOf(int device, Context** context) {
 template <class Body>
 Status onCurrent(Body body) {
   Status status = Success;
-  if (Context * context; bound != current && (status = primaryOf(current, &context)) == Success) {
+  if (Context* context; bound != current && (status = primaryOf(current, &context)) == Success) {
     cuCtxSetCurrent(context);
     bound = current;
   }
