@@ -25,6 +25,19 @@ func TestCountAbove32Bits(t *testing.T) {
 	})
 }
 
+// On host memory such outputs are written by whole cache lines, and their ends apart.
+func TestLargeOutputsAtOddAddresses(t *testing.T) {
+	const count = 8<<20/2 + 37
+	setup{ranks: 3, onHost: true, arena: 256 << 20}.run(t, func(r *rank) {
+		c := r.connect()
+		for i, kind := range []coll.Kind{coll.AllReduce, coll.AllReduce, coll.Broadcast, coll.Broadcast, coll.Reduce, coll.AllGather} {
+			spec := c.plain(kind, coll.Float16, count)
+			spec.inPlace, spec.sendOffset, spec.recvOffset = i%2 == 1, 1+i, 3+c.rank
+			perform(c.prepare(spec))
+		}
+	})
+}
+
 // Flags that number the messages must wrap. Each call here reduces its own slice of one buffer, and
 // the longer calls, which reach slots that the short ones leave stale, come 2^15 calls apart.
 func TestSequenceNumbersWrap(t *testing.T) {

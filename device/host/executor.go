@@ -82,6 +82,8 @@ type running struct {
 	hash     uint32
 	isScaled bool
 	scale    arith.Scale
+	// isStreamed sends the output around the caches. A result is then formed in one more cell of scratch.
+	isStreamed bool
 	// tick is the number of the newest slice.
 	tick, slices int
 }
@@ -96,7 +98,11 @@ func (e *executor) runCall(call *device.Call) bool {
 	}
 	r := running{Call: call, hash: call.Signature.Hash(), slices: int((call.ChunkBytes-1)/uint64(call.SliceBytes)) + 1}
 	r.scale, r.isScaled = scaleOf(call)
-	if needed := call.Programs.Cells * call.SliceBytes; needed > len(e.scratch) {
+	cells := call.Programs.Cells
+	if r.isStreamed = canStream && call.Bytes >= minStreamedCall; r.isStreamed {
+		cells++
+	}
+	if needed := cells * call.SliceBytes; needed > len(e.scratch) {
 		e.scratch = make([]byte, needed)
 	}
 	p := call.Programs.Programs[0]
@@ -217,9 +223,15 @@ func (e *executor) move(r *running, op program.Op, links []program.Link, positio
 	// Without a local destination, a result is formed in the first slot.
 	result := sources[0].Data
 	isReduction := len(sources) > 1 || r.isScaled && (r.IsLocal || op.Extras&program.Scales != 0)
-	if op.Flags&program.WritesOutput != 0 {
+	var streamed []byte
+	switch writes := op.Flags&program.WritesOutput != 0; {
+	case writes && r.isStreamed && op.Extras&program.WritesScratch == 0:
+		if streamed = local(r.Output, op.OutputChunk, 0); isReduction {
+			result = cell(uint16(r.Programs.Cells))
+		}
+	case writes:
 		result = local(r.Output, op.OutputChunk, program.WritesScratch)
-	} else if isReduction {
+	case isReduction:
 		result, firstSend = slot(firstSend), firstSend+1
 	}
 	if isReduction {
@@ -230,6 +242,9 @@ func (e *executor) move(r *running, op program.Op, links []program.Link, positio
 		arith.Reduce(result, sources, r.Signature.Type, r.Fold, divisor)
 	} else if &result[0] != &sources[0].Data[0] {
 		copy(result, sources[0].Data)
+	}
+	if streamed != nil && &streamed[0] != &result[0] {
+		stream(streamed, result)
 	}
 	for link := firstSend; link < len(links); link++ {
 		if links[link].Multicast == program.Held {

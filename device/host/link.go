@@ -77,16 +77,13 @@ func (m message) slot(bytes int) []byte {
 	return bytesAt(m.slots+uintptr(int(m.number%fifo.SimpleDepth)*m.slotBytes), bytes)
 }
 
-// fill writes a send's data. Much of it, for another process, goes around the caches: that is twice as fast between
-// processors that share no cache, as most pairs in a server do not.
+// fill writes a send's data.
 func (m message) fill(data []byte) {
-	const minStreamedBytes = 4 << 10
-	slot := m.slot(len(data))
-	if !m.isRemote && len(data) >= minStreamedBytes {
-		done := streamLines(slot, data)
-		slot, data = slot[done:], data[done:]
+	if slot := m.slot(len(data)); !m.isRemote && len(data) >= minStreamedMessage {
+		stream(slot, data)
+	} else {
+		copy(slot, data)
 	}
-	copy(slot, data)
 }
 
 // isReady reports whether a send has a free slot, or a receive has arrived.
