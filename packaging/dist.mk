@@ -19,6 +19,6 @@ dist-%: $(PACKAGERS)/bin/nfpm $(KERNEL_IMAGE) amd-kernels
 	@test -s $(FATBIN) -a '$(notdir $(AMD_IMAGES))' = '$(AMD_ARCHS:%=%.hsaco)' || \
 		{ echo 'The packages need all kernels: see that nvcc is there, and that AMD_CXX knows all of AMD_ARCHS.'; exit 1; }
 	rm -rf build/$*/tutti-$(VERSION)
-	GOARCH=$(GOARCH_$*) CGO_ENABLED=1 CC=$(PACKAGERS)/bin/$*-conda-linux-gnu-gcc CFLAGS='-O2 -s' \
+	GOFLAGS=-trimpath GOARCH=$(GOARCH_$*) CGO_ENABLED=1 CC=$(PACKAGERS)/bin/$*-conda-linux-gnu-gcc CFLAGS='-O2 -s' \
 		$(MAKE) install BUILD=build/$* DESTDIR= PREFIX=build/$*/tutti-$(VERSION)
 	PATH=$(PACKAGERS)/bin:$$PATH packaging/pack build/$*/tutti-$(VERSION) $(VERSION) $* $(GOARCH_$*)

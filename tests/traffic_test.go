@@ -3,6 +3,7 @@ package tests
 // The library's choices and the bytes that the simulated driver counts, against the cost model.
 
 import (
+	"flag"
 	"fmt"
 	"math"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"tutti/client/job"
 	"tutti/core/coll"
 	"tutti/graph/choice"
 	"tutti/graph/search"
@@ -186,10 +188,15 @@ func (r *rank) auditAll(machine *sim.Machine, m model, family choice.Family, pro
 	return calls
 }
 
+var wholeFleet = flag.Bool("fleet", false, "count the bytes on the links of every simulated machine")
+
 func TestSimulatedLinksCarryNoMoreThanModelled(t *testing.T) {
 	t.Parallel()
 	for name, options := range sim.Fleet() {
 		t.Run(name, func(t *testing.T) {
+			if !*wholeFleet && !job.InRank() && (name == "a100" || name == "h800") {
+				t.Skip("without -fleet, h100 stands for the machines with an NVSwitch")
+			}
 			options.Multiprocessors = multiprocessors
 			machine := simulate(t, options)
 			setup{ranks: 8, layout: threads, env: tuningEnv(t)}.on(machine).run(t, func(r *rank) {
