@@ -215,7 +215,10 @@ func (l lifting) collect(s share) (plan.Op, bool) {
 
 // own is the node's operation as the rail's owner runs it.
 func (l lifting) own(s share) (plan.Op, bool) {
-	op := plan.Op{Completes: s.Completes}
+	// One allocation serves both lists, unless the node's other ranks lengthen them.
+	sources := len(s.Src)
+	room := make([]plan.Operand, sources+len(s.Dst))
+	op := plan.Op{Src: room[:0:sources], Dst: room[sources:sources], Completes: s.Completes}
 	for _, from := range s.Src {
 		switch {
 		case from.Space.IsMessage():
