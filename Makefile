@@ -70,9 +70,9 @@ demo: all
 sim:
 	$(MAKE) -C tests/sim OUT=$(abspath build/sim) all $(if $(AMD_IMAGES),hip)
 
-# The packages' own tests often sleep. Those under tests/ start many processes, and so run a package at a time.
+# The tests under tests/ start many processes, and so run a package at a time.
 test: all sim
-	$(GO) test -count=1 -p 4 $$($(GO) list ./... | grep -v ^tutti/tests)
+	$(GO) test -count=1 $$($(GO) list ./... | grep -v ^tutti/tests)
 	$(GO) test -count=1 -p 1 -timeout 30m ./tests/...
 
 test-amd: all
